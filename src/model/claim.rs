@@ -1,0 +1,127 @@
+//! One NodeClaim, and the records that Tenon keeps on it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Annotations, Conditions, Labels, NodeSpec, OfferingKey, Resources, Stored, Symbol, Time, Version, keys};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Claim {
+    pub name: Symbol,
+    pub uid: Symbol,
+    pub version: Version,
+    pub created: Time,
+    pub deleted: Option<Time>,
+    pub finalizers: Vec<Symbol>,
+    pub labels: Labels,
+    pub annotations: Annotations,
+    pub spec: NodeSpec,
+    /// What the pods planned for it ask, DaemonSets included.
+    pub requests: Resources,
+    /// Why it cannot be read whole, naming the field. Such a claim is set aside: counted, but never disrupted.
+    pub fault: Option<String>,
+    pub status: ClaimStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ClaimStatus {
+    pub node_name: Option<Symbol>,
+    pub provider_id: Option<Symbol>,
+    pub image_id: Option<Symbol>,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    pub last_pod_event: Option<Time>,
+    pub conditions: Conditions,
+}
+
+impl Claim {
+    pub const LAUNCHED: &str = "Launched";
+    pub const REGISTERED: &str = "Registered";
+    pub const INITIALIZED: &str = "Initialized";
+    pub const CONSOLIDATABLE: &str = "Consolidatable";
+    pub const DRIFTED: &str = "Drifted";
+    /// True while a move has the claim; its reason is the move's.
+    pub const DISRUPTION_REASON: &str = "DisruptionReason";
+    pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
+
+    pub fn pool(&self) -> Option<&Symbol> {
+        self.labels.get(keys::NODE_POOL)
+    }
+
+    pub fn is_launched(&self) -> bool {
+        self.status.provider_id.is_some()
+    }
+
+    pub fn is_initialized(&self) -> bool {
+        self.status.conditions.is_true(Self::INITIALIZED)
+    }
+
+    /// Being deleted, or chosen by a move that is under way.
+    pub fn is_leaving(&self) -> bool {
+        self.deleted.is_some() || self.status.conditions.is_true(Self::DISRUPTION_REASON)
+    }
+
+    /// The offering that was launched or, until then, planned.
+    pub fn offering(&self) -> Option<OfferingKey> {
+        let launched = || OfferingKey::of(&self.labels);
+        if self.is_launched() { launched() } else { self.annotations.read().or_else(launched) }
+    }
+}
+
+/// How many pods of each [workload](super::Pod::workload) a node was bought for. A later pass, or a later
+/// controller, seats the same pods there again instead of packing them anew and buying more.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seats(pub BTreeMap<Symbol, u32>);
+
+impl Stored for Seats {
+    const KEY: &'static str = "tenon.dev/seats";
+}
+
+/// On a claim that a move launches: the move's identifier. Its room belongs to the move while that lasts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replaces {
+    #[serde(rename = "move")]
+    pub move_id: Symbol,
+    pub reason: super::Reason,
+    /// The claims that it replaces.
+    pub claims: Vec<Symbol>,
+}
+
+impl Stored for Replaces {
+    const KEY: &'static str = "tenon.dev/replaces";
+}
+
+/// On a claim bought for pods that a consolidation had just evicted: consolidating it would repeat that move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UndidMove {
+    pub at: Time,
+}
+
+impl Stored for UndidMove {
+    const KEY: &'static str = "tenon.dev/undid-move";
+}
+
+/// On a pool: its last moves failed, so it starts no move that needs a replacement for a while.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MoveBackoff {
+    pub failures: u32,
+    pub until: Time,
+    pub cause: String,
+}
+
+impl Stored for MoveBackoff {
+    const KEY: &'static str = "tenon.dev/move-backoff";
+}
+
+/// On a pool: its last nodes never joined, so it launches nothing for a while.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LaunchBackoff {
+    pub failures: u32,
+    pub until: Time,
+    pub cause: String,
+}
+
+impl Stored for LaunchBackoff {
+    const KEY: &'static str = "tenon.dev/launch-backoff";
+}

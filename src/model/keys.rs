@@ -1,0 +1,51 @@
+//! The label, annotation and taint keys that Kubernetes, Karpenter and Tenon give a meaning.
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const OS: &str = "kubernetes.io/os";
+pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub const REGISTERED: &str = "karpenter.sh/registered";
+pub const INITIALIZED: &str = "karpenter.sh/initialized";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const DO_NOT_REPAIR: &str = "karpenter.sh/do-not-repair";
+pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
+pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
+pub const FINALIZER: &str = "karpenter.sh/termination";
+pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// `PreferNoSchedule` on nodes that wait their turn to be replaced, so that evicted pods pass them by.
+pub const RETIRING_TAINT: &str = "tenon.dev/retiring";
+
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+
+pub const GPU: &str = "nvidia.com/gpu";
+
+/// Older or driver-specific label keys, each with the key that it stands for.
+pub const ALIASES: [(&str, &str); 7] = [
+    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+    ("failure-domain.beta.kubernetes.io/region", REGION),
+    ("beta.kubernetes.io/arch", ARCH),
+    ("beta.kubernetes.io/os", OS),
+    ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
+    ("topology.disk.csi.azure.com/zone", ZONE),
+    ("topology.ebs.csi.aws.com/zone", ZONE),
+];
+
+/// The key that a node label's key stands for. Readers pass every key of a node rule through this.
+pub fn canonical(key: &str) -> &str {
+    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, canonical)| canonical)
+}
+
+/// Whether the machine decides this label, so that a pool's requirement can filter on it but never invent it.
+pub fn is_machine_label(key: &str) -> bool {
+    const DOMAINS: [&str; 3] = ["karpenter.sh/", "karpenter.azure.com/", "karpenter.k8s.aws/"];
+    [HOSTNAME, ZONE, REGION, INSTANCE_TYPE, ARCH, OS, WINDOWS_BUILD].contains(&key)
+        || DOMAINS.iter().any(|domain| key.starts_with(domain))
+}

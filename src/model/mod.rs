@@ -1,0 +1,63 @@
+//! Domain values: resources, requirements, offerings, pods, nodes, pools and the snapshot that holds them.
+//!
+//! Nothing here does I/O, reads a clock or knows a Kubernetes client type.
+
+mod annotations;
+mod catalog;
+mod claim;
+mod condition;
+mod fingerprint;
+pub mod keys;
+mod labels;
+mod launch;
+mod node;
+mod pod;
+mod pod_class;
+mod pool;
+mod price;
+mod profile;
+mod requirement;
+mod resources;
+mod schedule;
+mod settings;
+mod snapshot;
+mod symbol;
+mod taint;
+mod volume;
+mod workload;
+
+pub use annotations::*;
+pub use catalog::*;
+pub use claim::*;
+pub use condition::*;
+pub use fingerprint::*;
+pub use labels::*;
+pub use launch::*;
+pub use node::*;
+pub use pod::*;
+pub use pod_class::*;
+pub use pool::*;
+pub use price::*;
+pub use profile::*;
+pub use requirement::*;
+pub use resources::*;
+pub use schedule::*;
+pub use settings::*;
+pub use snapshot::*;
+pub use symbol::*;
+pub use taint::*;
+pub use volume::*;
+pub use workload::*;
+
+/// An instant.
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// A length of time. Readers cap it at [`LONGEST_SPAN`], so adding one to a [`Time`] cannot overflow.
+pub type Span = chrono::TimeDelta;
+
+/// A century: longer than any machine lives.
+pub const LONGEST_SPAN: Span = Span::days(36_525);
+
+/// An object's `resourceVersion`; 0 for an object read from a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version(pub u64);

@@ -1,0 +1,121 @@
+//! One pod, cut down to what planning and draining need.
+
+use super::{Labels, ObjectKey, PodClass, Shared, Span, Symbol, Taint, Time, Version};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pod {
+    pub key: ObjectKey,
+    pub uid: Symbol,
+    pub version: Version,
+    pub labels: Labels,
+    /// A DaemonSet's pod has the term that ties it to its node taken out, so that all of them share a class.
+    pub class: Shared<PodClass>,
+    pub owner: Owner,
+    /// What the pod and its successor after an eviction have in common: `namespace/kind/name` of the owner, or of
+    /// the pod itself where it has no owner or keeps its name (a StatefulSet's).
+    pub workload: Symbol,
+    /// The node that the pod is bound to or, for a DaemonSet's pod, made for.
+    pub node: Option<Symbol>,
+    pub phase: Phase,
+    pub ready: bool,
+    pub created: Time,
+    /// When it was bound, as far as its status tells.
+    pub started: Option<Time>,
+    /// `deletionTimestamp`: the end of the grace period of a pod that is terminating.
+    pub deleted: Option<Time>,
+    pub grace_period: Span,
+    pub protection: Protection,
+    /// Cluster Autoscaler's `safe-to-evict` annotation.
+    pub safe_to_evict: Option<bool>,
+    /// `karpenter.sh/disruption-cost`, or else `controller.kubernetes.io/pod-deletion-cost`.
+    pub disruption_cost: i32,
+    /// In the priority class `system-cluster-critical` or `system-node-critical`.
+    pub critical: bool,
+    /// Asks, with `tenon.dev/surge`, for its successor to be Ready before it stops.
+    pub surge: bool,
+    /// Its PersistentVolumeClaims, those of ephemeral volumes included.
+    pub volume_claims: Vec<Symbol>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// Not yet tried by the scheduler, or gated.
+    Queued,
+    /// The scheduler found no node. Every unbound, ungated pod in a file is this.
+    #[default]
+    Unschedulable,
+    /// The scheduler is evicting other pods to make room for it.
+    Preempting,
+    /// Bound, and not yet running.
+    Starting,
+    Running,
+    /// Succeeded or Failed. It takes no room.
+    Finished,
+}
+
+/// The controller that would recreate a pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Owner {
+    #[default]
+    None,
+    ReplicaSet(Symbol),
+    StatefulSet(Symbol),
+    DaemonSet(Symbol),
+    Job(Symbol),
+    /// A mirror pod.
+    Node,
+    Other,
+}
+
+/// A pod's `karpenter.sh/do-not-disrupt` annotation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protection {
+    #[default]
+    None,
+    /// `true`, or a value that cannot be read.
+    Always,
+    /// A duration, counted from the pod's start.
+    Until(Time),
+}
+
+impl Pod {
+    pub fn is_finished(&self) -> bool {
+        self.phase == Phase::Finished
+    }
+
+    /// Neither finished nor terminating.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && self.deleted.is_none()
+    }
+
+    /// A DaemonSet's pod or a mirror pod: it belongs to its node, and is never planned for.
+    pub fn belongs_to_node(&self) -> bool {
+        matches!(self.owner, Owner::DaemonSet(_) | Owner::Node)
+    }
+
+    /// Whether the pod waits for a node that only a launch can bring.
+    pub fn is_pending(&self) -> bool {
+        self.node.is_none() && self.phase == Phase::Unschedulable && self.deleted.is_none() && !self.belongs_to_node()
+    }
+
+    /// Whether the pod needs room elsewhere when its node goes. A StatefulSet recreates a pod only once the old one
+    /// is gone, so its terminating pods still count.
+    pub fn is_movable(&self) -> bool {
+        let returns = self.deleted.is_none() || matches!(self.owner, Owner::StatefulSet(_));
+        returns && !self.is_finished() && !self.belongs_to_node()
+    }
+
+    /// Whether a drain evicts the pod. One that tolerates the fence would only come back.
+    pub fn is_drainable(&self) -> bool {
+        !self.is_finished() && self.owner != Owner::Node && !self.class.tolerates(&Taint::disrupted())
+    }
+
+    pub fn is_protected(&self, now: Time) -> bool {
+        self.is_active()
+            && match self.protection {
+                Protection::None => false,
+                Protection::Always => true,
+                Protection::Until(end) => now < end,
+            }
+    }
+}

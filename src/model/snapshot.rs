@@ -1,0 +1,237 @@
+//! All that planners know of a cluster, kept current one change at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{
+    Attachment, Catalog, Claim, CsiNode, DaemonSet, Labels, LimitRange, Node, NodeClass, NodeSpec, ObjectKey, Pdb, Pod,
+    Pool, Price, Profile, Resources, Selector, Shortage, Stamp, StorageClass, Symbol, Time, Volume, VolumeClaim, keys,
+};
+
+/// An object's new state under its name, or `None` once it is gone.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Pool(Symbol, Option<Arc<Pool>>),
+    NodeClass(Symbol, Option<Arc<NodeClass>>),
+    Claim(Symbol, Option<Arc<Claim>>),
+    Node(Symbol, Option<Arc<Node>>),
+    Pod(ObjectKey, Option<Arc<Pod>>),
+    DaemonSet(ObjectKey, Option<DaemonSet>),
+    LimitRange(ObjectKey, Option<LimitRange>),
+    Pdb(ObjectKey, Option<Pdb>),
+    Namespace(Symbol, Option<Labels>),
+    /// The selector of a Service that has one.
+    Service(ObjectKey, Option<Selector>),
+    VolumeClaim(ObjectKey, Option<VolumeClaim>),
+    Volume(Symbol, Option<Volume>),
+    StorageClass(Symbol, Option<StorageClass>),
+    CsiNode(Symbol, Option<CsiNode>),
+    Attachment(Symbol, Option<Attachment>),
+}
+
+/// What the newest node of one pool and type really offered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Measurement {
+    pub allocatable: Resources,
+    /// The hash of the NodeClass that the node was made from, where its claim says.
+    pub class_hash: Option<u64>,
+    pub node_created: Time,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub pools: BTreeMap<Symbol, Arc<Pool>>,
+    pub classes: BTreeMap<Symbol, Arc<NodeClass>>,
+    pub daemon_sets: BTreeMap<ObjectKey, DaemonSet>,
+    pub limit_ranges: BTreeMap<ObjectKey, LimitRange>,
+    pub pdbs: BTreeMap<ObjectKey, Pdb>,
+    pub namespaces: BTreeMap<Symbol, Labels>,
+    pub services: BTreeMap<ObjectKey, Selector>,
+    pub volume_claims: BTreeMap<ObjectKey, VolumeClaim>,
+    pub volumes: BTreeMap<Symbol, Volume>,
+    pub storage_classes: BTreeMap<Symbol, StorageClass>,
+    pub csi_nodes: BTreeMap<Symbol, CsiNode>,
+    pub attachments: BTreeMap<Symbol, Attachment>,
+    /// Scheduler profiles by name. `default-scheduler` has kube-scheduler's defaults unless it is here.
+    pub profiles: BTreeMap<Symbol, Profile>,
+    /// What the provider sells, before a NodeClass changes it.
+    pub catalog: Arc<Catalog>,
+    /// The catalogue of each NodeClass for which the provider has its own.
+    pub class_catalogs: BTreeMap<Symbol, Arc<Catalog>>,
+    pub shortages: Vec<Shortage>,
+    /// By pool and instance type. An entry outlives its node, or a type that proved too small would be bought again.
+    pub measurements: BTreeMap<(Symbol, Symbol), Measurement>,
+    claims: BTreeMap<Symbol, Arc<Claim>>,
+    nodes: BTreeMap<Symbol, Arc<Node>>,
+    pods: BTreeMap<ObjectKey, Arc<Pod>>,
+    /// Each list is in the order of the pods' names.
+    pods_by_node: BTreeMap<Symbol, Vec<Arc<Pod>>>,
+    unbound_pods: BTreeMap<ObjectKey, Arc<Pod>>,
+    claims_by_provider_id: BTreeMap<Symbol, Symbol>,
+    nodes_by_provider_id: BTreeMap<Symbol, BTreeSet<Symbol>>,
+}
+
+fn store<K: Ord, V: PartialEq>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> bool {
+    let changed = map.get(&key) != value.as_ref();
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
+    changed
+}
+
+impl Snapshot {
+    /// Applies one change, and says whether anything differs.
+    pub fn apply(&mut self, change: Change) -> bool {
+        match change {
+            Change::Pool(name, pool) => store(&mut self.pools, name, pool),
+            Change::NodeClass(name, class) => store(&mut self.classes, name, class),
+            Change::Claim(name, claim) => self.store_claim(name, claim),
+            Change::Node(name, node) => self.store_node(name, node),
+            Change::Pod(key, pod) => self.store_pod(key, pod),
+            Change::DaemonSet(key, daemon_set) => store(&mut self.daemon_sets, key, daemon_set),
+            Change::LimitRange(key, range) => store(&mut self.limit_ranges, key, range),
+            Change::Pdb(key, pdb) => store(&mut self.pdbs, key, pdb),
+            Change::Namespace(name, labels) => store(&mut self.namespaces, name, labels),
+            Change::Service(key, selector) => store(&mut self.services, key, selector),
+            Change::VolumeClaim(key, claim) => store(&mut self.volume_claims, key, claim),
+            Change::Volume(name, volume) => store(&mut self.volumes, name, volume),
+            Change::StorageClass(name, class) => store(&mut self.storage_classes, name, class),
+            Change::CsiNode(name, node) => store(&mut self.csi_nodes, name, node),
+            Change::Attachment(name, attachment) => store(&mut self.attachments, name, attachment),
+        }
+    }
+
+    fn store_claim(&mut self, name: Symbol, claim: Option<Arc<Claim>>) -> bool {
+        if let Some(id) = self.claims.get(&name).and_then(|old| old.status.provider_id.as_ref())
+            && self.claims_by_provider_id.get(id) == Some(&name)
+        {
+            self.claims_by_provider_id.remove(id);
+        }
+        if let Some(id) = claim.as_ref().and_then(|claim| claim.status.provider_id.clone()) {
+            self.claims_by_provider_id.insert(id, name.clone());
+        }
+        let changed = store(&mut self.claims, name.clone(), claim);
+        if let Some(node) = self.claims.get(&name).and_then(|claim| self.node_of(claim)).cloned() {
+            self.measure(&node);
+        }
+        changed
+    }
+
+    fn store_node(&mut self, name: Symbol, node: Option<Arc<Node>>) -> bool {
+        if let Some(id) = self.nodes.get(&name).and_then(|old| old.provider_id.as_ref())
+            && let Some(names) = self.nodes_by_provider_id.get_mut(id)
+        {
+            names.remove(&name);
+            if names.is_empty() {
+                self.nodes_by_provider_id.remove(id);
+            }
+        }
+        if let Some(node) = &node {
+            if let Some(id) = &node.provider_id {
+                self.nodes_by_provider_id.entry(id.clone()).or_default().insert(name.clone());
+            }
+            self.measure(node);
+        }
+        store(&mut self.nodes, name, node)
+    }
+
+    fn measure(&mut self, node: &Node) {
+        let (Some(claim), Some(pool), Some(kind)) =
+            (self.claim_of(node), node.pool(), node.labels.get(keys::INSTANCE_TYPE))
+        else {
+            return;
+        };
+        let key = (pool.clone(), kind.clone());
+        let known = self.measurements.get(&key);
+        let is_news =
+            known.is_none_or(|known| known.node_created <= node.created && known.allocatable != node.allocatable);
+        let is_newer = known.is_some_and(|known| known.node_created < node.created);
+        if node.is_ready() && (is_news || is_newer) {
+            let class_hash = claim.annotations.read::<Stamp>().map(|stamp| stamp.class.hash());
+            let measurement =
+                Measurement { allocatable: node.allocatable.clone(), class_hash, node_created: node.created };
+            self.measurements.insert(key, measurement);
+        }
+    }
+
+    fn store_pod(&mut self, key: ObjectKey, pod: Option<Arc<Pod>>) -> bool {
+        match self.pods.get(&key).map(|old| old.node.as_ref()) {
+            Some(Some(node)) => {
+                if let Some(pods) = self.pods_by_node.get_mut(node) {
+                    pods.retain(|other| other.key != key);
+                    if pods.is_empty() {
+                        self.pods_by_node.remove(node);
+                    }
+                }
+            }
+            Some(None) => drop(self.unbound_pods.remove(&key)),
+            None => {}
+        }
+        match pod.as_ref().map(|pod| (pod, &pod.node)) {
+            Some((pod, Some(node))) => {
+                let pods = self.pods_by_node.entry(node.clone()).or_default();
+                pods.insert(pods.partition_point(|other| other.key < key), pod.clone());
+            }
+            Some((pod, None)) => drop(self.unbound_pods.insert(key.clone(), pod.clone())),
+            None => {}
+        }
+        store(&mut self.pods, key, pod)
+    }
+
+    pub fn claims(&self) -> &BTreeMap<Symbol, Arc<Claim>> {
+        &self.claims
+    }
+
+    pub fn nodes(&self) -> &BTreeMap<Symbol, Arc<Node>> {
+        &self.nodes
+    }
+
+    pub fn pods(&self) -> &BTreeMap<ObjectKey, Arc<Pod>> {
+        &self.pods
+    }
+
+    pub fn pods_on(&self, node: &str) -> &[Arc<Pod>] {
+        self.pods_by_node.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn unbound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.unbound_pods.values()
+    }
+
+    /// The nodes that carry a provider ID. More than one is a fault.
+    pub fn nodes_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Arc<Node>> {
+        self.nodes_by_provider_id.get(id).into_iter().flatten().filter_map(|name| self.nodes.get(name))
+    }
+
+    pub fn node_of(&self, claim: &Claim) -> Option<&Arc<Node>> {
+        self.nodes_with_provider_id(claim.status.provider_id.as_ref()?).next()
+    }
+
+    pub fn claim_of(&self, node: &Node) -> Option<&Arc<Claim>> {
+        self.claims.get(self.claims_by_provider_id.get(node.provider_id.as_ref()?)?)
+    }
+
+    pub fn pool_of(&self, claim: &Claim) -> Option<&Arc<Pool>> {
+        self.pools.get(claim.pool()?)
+    }
+
+    pub fn class_of(&self, spec: &NodeSpec) -> Option<&Arc<NodeClass>> {
+        self.classes.get(spec.class_name()).filter(|_| spec.is_served())
+    }
+
+    pub fn catalog_for(&self, spec: &NodeSpec) -> &Arc<Catalog> {
+        self.class_catalogs.get(spec.class_name()).filter(|_| spec.is_served()).unwrap_or(&self.catalog)
+    }
+
+    /// What a claim's machine costs, where the catalogue knows it.
+    pub fn price_of(&self, claim: &Claim) -> Option<Price> {
+        self.catalog_for(&claim.spec).price(&claim.offering()?)
+    }
+
+    /// What a claim made from the pool now would be stamped with.
+    pub fn stamp_for(&self, pool: &Pool) -> Stamp {
+        let class = self.class_of(&pool.template.spec).map(|class| class.fingerprint.clone());
+        Stamp { pool: pool.fingerprint.clone(), class: class.unwrap_or_default() }
+    }
+}
