@@ -5,6 +5,8 @@
 
 mod cli;
 
+mod cloud;
+
 mod model;
 
 pub use cli::main;
