@@ -3,6 +3,8 @@
 //! The product is the `tenon` command. The library's only public item is that command's entry point.
 #![allow(dead_code, unused_imports)] // Until the modules are joined.
 
+mod api;
+
 mod cli;
 
 mod cloud;

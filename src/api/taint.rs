@@ -1,0 +1,32 @@
+//! Taints as Kubernetes writes them.
+
+use k8s_openapi::api::core::v1 as core;
+
+use crate::model::{Effect, Taint};
+
+pub fn effect(text: &str) -> Option<Effect> {
+    match text {
+        "NoSchedule" => Some(Effect::NoSchedule),
+        "PreferNoSchedule" => Some(Effect::PreferNoSchedule),
+        "NoExecute" => Some(Effect::NoExecute),
+        _ => None,
+    }
+}
+
+/// An effect that Tenon does not know is taken to keep pods off, so that no plan counts on that node's room.
+pub fn from_k8s(taint: &core::Taint) -> Taint {
+    Taint {
+        key: (&taint.key).into(),
+        value: taint.value.as_deref().unwrap_or_default().into(),
+        effect: effect(&taint.effect).unwrap_or(Effect::NoSchedule),
+    }
+}
+
+pub fn to_k8s(taint: &Taint) -> core::Taint {
+    core::Taint {
+        key: taint.key.to_string(),
+        value: (!taint.value.is_empty()).then(|| taint.value.to_string()),
+        effect: format!("{:?}", taint.effect),
+        time_added: None,
+    }
+}
