@@ -1,0 +1,29 @@
+//! The catalogue CSV: one row for each instance type on sale.
+
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use read::{built_in, load, parse};
+pub use write::write;
+
+use super::table::Layout;
+
+const LAYOUT: Layout = Layout {
+    required: &["name", "cpu", "memory", "price"],
+    optional: &[
+        "arch",
+        "gpu",
+        "pods",
+        "reserved_cpu",
+        "reserved_memory",
+        "zones",
+        "spot_price",
+        "ephemeral_storage",
+        "max_volumes",
+        "reservation_price",
+        "reservation_count",
+    ],
+    numeric: &["cpu", "memory", "price", "reserved_cpu", "reserved_memory", "spot_price", "reservation_price"],
+};

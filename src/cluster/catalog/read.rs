@@ -1,0 +1,161 @@
+//! Catalogue rows as instance types.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::LAYOUT;
+use crate::api::quantity;
+use crate::cluster::table::{Row, Table};
+use crate::cluster::{Origin, Problem};
+use crate::model::{CPU, CapacityType, Catalog, InstanceType, Labels, MEMORY, PODS, Price, STORAGE, Symbol, keys};
+
+/// The kubelet's default `maxPods`.
+const DEFAULT_PODS: i64 = 110;
+/// The OS disk that an AKSNodeClass has by default.
+const DEFAULT_STORAGE: i64 = 128_000_000_000;
+/// Far above any machine's, and low enough that a million of them add up without overflow.
+const MAX_PRICE: f64 = 1e6;
+/// Every cloud together sells about 3,000 types, and a region has at most a few dozen zones. The label index takes
+/// memory by types times offerings.
+const MAX_TYPES: usize = 10_000;
+const MAX_OFFERINGS: usize = 200_000;
+
+/// The catalogue in a file, or else the built-in one.
+pub fn load(path: Option<&Path>) -> Result<Catalog, Problem> {
+    path.map_or_else(built_in, |path| from_table(&Table::read(path, &LAYOUT)?))
+}
+
+/// A few Azure sizes with illustrative prices.
+pub fn built_in() -> Result<Catalog, Problem> {
+    parse("built-in catalogue", include_str!("built_in.csv"))
+}
+
+/// A catalogue held in memory. `name` stands for the file in errors.
+pub fn parse(name: &str, text: &str) -> Result<Catalog, Problem> {
+    from_table(&Table::parse(&Origin::file(name), text, &LAYOUT)?)
+}
+
+fn from_table(table: &Table) -> Result<Catalog, Problem> {
+    let label_columns: Vec<&str> = table.columns.iter().map(String::as_str).filter(|name| name.contains('/')).collect();
+    for column in &label_columns {
+        let instead = match keys::canonical(column) {
+            keys::ZONE => "list a type's zones in the column zones",
+            keys::CAPACITY_TYPE => "give prices in the columns price, spot_price and reservation_price",
+            keys::HOSTNAME | keys::NODE_POOL => "remove it",
+            _ => continue,
+        };
+        return Err(table.origin.problem(format_args!("{column} is not a label of a type; {instead}")));
+    }
+    let (mut types, mut lines, mut offerings) = (Vec::new(), BTreeMap::new(), 0);
+    for row in table.rows() {
+        let kind = instance_type(&row, &label_columns)?;
+        if let Some(line) = lines.insert(kind.name.clone(), row.line) {
+            return Err(row.problem("name", format_args!("{} is also on line {line}; keep one row", kind.name)));
+        }
+        offerings += kind.zones.len().max(1) * kind.prices.len();
+        types.push(kind);
+        if types.len() > MAX_TYPES || offerings > MAX_OFFERINGS {
+            let limit = format!("the catalogue is past the limit of {MAX_TYPES} types or {MAX_OFFERINGS} offerings");
+            return Err(table.origin.at(row.line).problem(limit));
+        }
+    }
+    if types.is_empty() {
+        return Err(table.origin.problem("there is no row under the header; add one for each instance type"));
+    }
+    Ok(Catalog::new(types))
+}
+
+fn instance_type(row: &Row, label_columns: &[&str]) -> Result<InstanceType, Problem> {
+    let name = Symbol::new(row.required("name", row.text("name"))?);
+    let mut kind = InstanceType { name, zones: zones(row), ..InstanceType::default() };
+    read_resources(row, &mut kind)?;
+    read_prices(row, &mut kind)?;
+    kind.max_volumes = row.number("max_volumes", count)?;
+    kind.labels = labels(row, &kind, label_columns);
+    Ok(kind)
+}
+
+fn zones(row: &Row) -> Vec<Symbol> {
+    let names = row.text("zones").unwrap_or_default().split(|c: char| c.is_whitespace() || c == ',' || c == ';');
+    let mut zones: Vec<Symbol> = names.filter(|zone| !zone.is_empty()).map(Symbol::new).collect();
+    zones.sort();
+    zones.dedup();
+    zones
+}
+
+fn read_resources(row: &Row, kind: &mut InstanceType) -> Result<(), Problem> {
+    let amount = |column: &str, resource: &str| row.number(column, |text| quantity::parse(resource, text));
+    kind.capacity.cpu = row.required("cpu", amount("cpu", CPU)?)?;
+    kind.capacity.memory = row.required("memory", amount("memory", MEMORY)?)?;
+    kind.capacity.storage = amount("ephemeral_storage", STORAGE)?.unwrap_or(DEFAULT_STORAGE);
+    kind.capacity.pods = amount("pods", PODS)?.unwrap_or(DEFAULT_PODS);
+    kind.capacity.set(keys::GPU, amount("gpu", keys::GPU)?.unwrap_or(0));
+    for (column, bytes) in [("memory", kind.capacity.memory), ("ephemeral_storage", kind.capacity.storage)] {
+        if (1..16 << 20).contains(&bytes) {
+            return Err(row.problem(column, format_args!("this is {bytes} bytes; add a unit, such as Gi or Mi")));
+        }
+    }
+    kind.allocatable = kind.capacity.clone();
+    for (column, resource) in [("reserved_cpu", CPU), ("reserved_memory", MEMORY)] {
+        let (capacity, reserved) = (kind.capacity.get(resource), amount(column, resource)?.unwrap_or(0));
+        if capacity == 0 {
+            return Err(row.problem(resource, "it must be more than 0"));
+        } else if reserved >= capacity {
+            return Err(row.problem(column, format_args!("it leaves no {resource} for pods; check its unit")));
+        }
+        kind.allocatable.set(resource, capacity - reserved);
+    }
+    Ok(())
+}
+
+fn read_prices(row: &Row, kind: &mut InstanceType) -> Result<(), Problem> {
+    kind.prices.insert(CapacityType::OnDemand, row.required("price", row.number("price", price)?)?);
+    kind.prices.extend(row.number("spot_price", price)?.map(|price| (CapacityType::Spot, price)));
+    match (row.number("reservation_price", price)?, row.number("reservation_count", count)?) {
+        (_, Some(0)) | (None, None) => {}
+        (Some(price), Some(count)) => {
+            kind.prices.insert(CapacityType::Reserved, price);
+            kind.reservations = count;
+        }
+        (Some(_), None) => return Err(row.problem("reservation_count", "a reservation_price needs a count")),
+        (None, Some(_)) => return Err(row.problem("reservation_price", "a reservation_count needs a price")),
+    }
+    Ok(())
+}
+
+fn price(text: &str) -> Result<Price, String> {
+    let amount = text.trim_matches(['$', '€', '£', '¥']).parse().ok().filter(|n| (0.0..=MAX_PRICE).contains(n));
+    amount.map(Price::hourly).ok_or_else(|| format!("{text:?} is not an hourly price; write a number such as 0.192"))
+}
+
+fn count(text: &str) -> Result<u32, String> {
+    // A column with empty cells comes back from a data frame as 16.0.
+    let whole = text.split_once('.').filter(|(_, zeros)| zeros.bytes().all(|digit| digit == b'0'));
+    whole.map_or(text, |(whole, _)| whole).parse().map_err(|_| format!("{text:?} is not a count; write a whole number"))
+}
+
+fn labels(row: &Row, kind: &InstanceType, label_columns: &[&str]) -> Labels {
+    let arch = row.text("arch").unwrap_or("amd64").to_lowercase();
+    let arch = match arch.as_str() {
+        "x86_64" | "x86-64" | "x64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    let implied = [(keys::ARCH, Some(arch)), (keys::OS, Some("linux")), (keys::REGION, region(&kind.zones))];
+    let given = label_columns.iter().map(|column| (keys::canonical(column), row.text(column)));
+    let pairs = implied.into_iter().chain(given).chain([(keys::INSTANCE_TYPE, Some(kind.name.as_str()))]);
+    pairs.filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
+/// The one region that the zones are in, going by how Azure (`eastus-1`), AWS (`us-east-1a`) and Google Cloud
+/// (`us-east1-b`) name them.
+fn region(zones: &[Symbol]) -> Option<&str> {
+    fn of(zone: &Symbol) -> Option<&str> {
+        match zone.as_bytes() {
+            [_, .., b'-', b'1'..=b'9'] | [.., b'0'..=b'9', b'-', b'a'..=b'z'] => zone.get(..zone.len() - 2),
+            [_, .., b'-', b'0'..=b'9', b'a'..=b'z'] => zone.get(..zone.len() - 1),
+            _ => None,
+        }
+    }
+    of(zones.first()?).filter(|region| zones.iter().all(|zone| of(zone) == Some(region)))
+}

@@ -1,0 +1,127 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::model::{CapacityType, Price, keys};
+
+const CLEAN: &str = "name,cpu,memory,price,spot_price,zones,example.com/Tier\n\
+                     small,2,8Gi,0.1,,eastus-1 eastus-2,a\n\
+                     large,16,64Gi,1.25,0.5,eastus-1,b\n";
+
+fn error(text: &str) -> String {
+    parse("c.csv", text).unwrap_err().to_string()
+}
+
+#[test]
+fn fills_in_what_a_row_leaves_out() {
+    let catalog = parse("c.csv", CLEAN).unwrap();
+    let small = catalog.instance_type("small").unwrap();
+    assert_eq!((small.allocatable.cpu, small.allocatable.memory, small.allocatable.pods), (2000, 8 << 30, 110));
+    assert_eq!(small.allocatable.storage, 128_000_000_000);
+    assert_eq!(small.prices.values().collect::<Vec<_>>(), [&Price::hourly(0.1)]);
+    for (key, value) in
+        [(keys::ARCH, "amd64"), (keys::OS, "linux"), (keys::REGION, "eastus"), ("example.com/Tier", "a")]
+    {
+        assert_eq!(small.labels.get(key).unwrap(), value);
+    }
+}
+
+#[test]
+fn allocatable_is_capacity_less_reserved() {
+    let text = "name,cpu,memory,price,reserved_cpu,reserved_memory,gpu,reservation_price,reservation_count\n\
+                a,4,16Gi,1,140m,1Gi,2,0.01,3";
+    let catalog = parse("c.csv", text).unwrap();
+    let kind = &catalog.types()[0];
+    assert_eq!((kind.allocatable.cpu, kind.allocatable.memory, kind.allocatable.get(keys::GPU)), (3860, 15 << 30, 2));
+    assert_eq!((kind.prices[&CapacityType::Reserved], kind.reservations), (Price::hourly(0.01), 3));
+    assert_eq!(catalog.offerings()[0].key.zone, None);
+}
+
+#[test]
+fn zones_imply_a_region_only_when_they_agree() {
+    let cases = [
+        ("us-east-1a us-east-1b", Some("us-east-1")),
+        ("europe-west1-b", Some("europe-west1")),
+        ("eastus-1 westus-1", None),
+        ("zone-a", None),
+    ];
+    for (zones, region) in cases {
+        let catalog = parse("c.csv", &format!("name,cpu,memory,price,zones\na,1,1Gi,1,{zones}")).unwrap();
+        assert_eq!(catalog.types()[0].labels.get(keys::REGION).map(|name| name.as_str()), region);
+    }
+}
+
+#[test]
+fn reads_what_spreadsheets_save_as_the_clean_file() {
+    let (header, rows) = CLEAN.split_once('\n').unwrap();
+    let variants = [
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', " , "),
+        CLEAN.replace('\n', ",,\n,,,\n\n"),
+        format!("Prices, May\n\n{CLEAN}# the end\n"),
+        format!("sep=;\n{}\n{}", header.replace(',', ";"), rows.replace(',', ";").replace('.', ",")),
+        format!("Name,CPU,Memory,PRICE,Spot Price,Zones,example.com/Tier\n{rows}"),
+        format!("{}\n{}", header.replace("spot_price", "spotPrice"), rows.replace("1.25", "$1.25")),
+        CLEAN.replace("large", &format!("{header}\nlarge")),
+    ];
+    for variant in variants {
+        assert_eq!(parse("c.csv", &variant), parse("c.csv", CLEAN), "{variant}");
+    }
+}
+
+#[test]
+fn an_error_names_the_line_the_column_and_the_cause() {
+    let cases = [
+        ("64Gi", "64GB", "c.csv:3: memory: \"64GB\" is not a quantity"),
+        ("64Gi", "64", "c.csv:3: memory: this is 64 bytes"),
+        ("1.25", "", "c.csv:3: price: the cell is empty"),
+        ("1.25", "NaN", "c.csv:3: price: \"NaN\" is not an hourly price"),
+        ("1.25", "-1", "c.csv:3: price: \"-1\" is not an hourly price"),
+        ("1.25", "\"1,250\"", "c.csv:3: price: \"1,250\" is ambiguous"),
+        ("1.25", "1,25", "c.csv:3: the row has 8 cells but the header has 7"),
+        ("large", "\n\nsmall", "c.csv:5: name: small is also on line 2"),
+        (",a\n", ",\"a\n", "c.csv:2: a quoted cell runs on"),
+        (",price", ",cost", "c.csv:1: the header has no column price"),
+        ("zones", "zone", "c.csv:1: there is no column zone; did you mean zones?"),
+        ("spot_price", "Price", "c.csv:1: the column price appears twice"),
+        ("example.com/Tier", keys::ZONE, "c.csv:1: topology.kubernetes.io/zone is not a label of a type"),
+    ];
+    for (old, new, expected) in cases {
+        let error = error(&CLEAN.replace(old, new));
+        assert!(error.starts_with(expected), "{error}");
+    }
+    assert!(error("").contains("is empty"));
+    assert!(error("name,cpu,memory,price\n").contains("no row"));
+}
+
+#[test]
+fn the_built_in_catalogue_reads_back_from_what_is_written() {
+    let catalog = built_in().unwrap();
+    assert!(catalog.values(keys::ARCH).count() == 2 && catalog.values(keys::ZONE).count() == 3);
+    let mut text = Vec::new();
+    write(&catalog, &mut text).unwrap();
+    assert_eq!(parse("c.csv", str::from_utf8(&text).unwrap()).unwrap(), catalog);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_damaged_catalogue_is_refused_or_holds_only_usable_types(
+        edits in prop::collection::vec((0..CLEAN.len(), 0..3usize, "[-,;\"\r\n\t .#$0-9eEGimé/]{0,3}"), 1..5),
+    ) {
+        let mut letters: Vec<char> = CLEAN.chars().collect();
+        for (at, removed, inserted) in edits {
+            letters.splice(at.min(letters.len())..(at + removed).min(letters.len()), inserted.chars());
+        }
+        match parse("c.csv", &letters.iter().collect::<String>()) {
+            Ok(catalog) => for kind in catalog.types() {
+                prop_assert!(kind.allocatable.cpu > 0 && kind.allocatable.memory > 0 && !kind.name.is_empty());
+                prop_assert!(kind.prices[&CapacityType::OnDemand] >= Price::ZERO);
+            },
+            Err(problem) => prop_assert!(problem.origin.line.is_some()),
+        }
+    }
+}
