@@ -78,6 +78,25 @@ impl Stored for Seats {
     const KEY: &'static str = "tenon.dev/seats";
 }
 
+/// On each claim that a move is removing. A later controller resumes the move from it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intent {
+    pub id: Symbol,
+    pub reason: super::Reason,
+    pub started: Time,
+    pub claims: Vec<Symbol>,
+    /// The names of the claims that the move launches, whether or not they exist yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replacements: Vec<Symbol>,
+    /// What they are, in the same order. It is long, so only the first of `claims` carries it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub launches: Vec<super::Launch>,
+}
+
+impl Stored for Intent {
+    const KEY: &'static str = "tenon.dev/move";
+}
+
 /// On a claim that a move launches: the move's identifier. Its room belongs to the move while that lasts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replaces {

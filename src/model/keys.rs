@@ -19,6 +19,18 @@ pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 pub const FINALIZER: &str = "karpenter.sh/termination";
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
 
+pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
+pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+pub const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
+pub const CLASS_FINALIZER: &str = "karpenter.azure.com/termination";
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// The label by which a Deployment's ReplicaSet knows its pods.
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+/// On a pod that a surge has released from its ReplicaSet: the template hash that it had.
+pub const SURGED_FROM: &str = "tenon.dev/surged-from";
+
 pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// `PreferNoSchedule` on nodes that wait their turn to be replaced, so that evicted pods pass them by.
 pub const RETIRING_TAINT: &str = "tenon.dev/retiring";

@@ -1,6 +1,6 @@
 //! One pod, cut down to what planning and draining need.
 
-use super::{Labels, ObjectKey, PodClass, Shared, Span, Symbol, Taint, Time, Version};
+use super::{Labels, ObjectKey, PodClass, Shared, Span, Symbol, Taint, Time, Version, keys};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {
@@ -102,7 +102,12 @@ impl Pod {
     /// is gone, so its terminating pods still count.
     pub fn is_movable(&self) -> bool {
         let returns = self.deleted.is_none() || matches!(self.owner, Owner::StatefulSet(_));
-        returns && !self.is_finished() && !self.belongs_to_node()
+        returns && !self.is_finished() && !self.belongs_to_node() && !self.is_surged()
+    }
+
+    /// Whether a surge has made the pod's successor already, so that nothing takes its place when it goes.
+    pub fn is_surged(&self) -> bool {
+        self.owner == Owner::None && self.labels.get(keys::SURGED_FROM).is_some()
     }
 
     /// Whether a drain evicts the pod. One that tolerates the fence would only come back.

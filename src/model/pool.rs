@@ -204,6 +204,7 @@ pub struct NodeClass {
     pub version: Version,
     pub generation: i64,
     pub deleting: bool,
+    pub finalizers: Vec<Symbol>,
     /// The fields that drift a node when they change.
     pub fingerprint: Fingerprint,
     /// The whole spec as JSON, for the provider.
@@ -215,4 +216,5 @@ pub struct NodeClass {
     /// The images that a current node may run; empty until the provider has said.
     pub images: Vec<Symbol>,
     pub kubernetes_version: Option<Symbol>,
+    pub conditions: Conditions,
 }

@@ -38,6 +38,16 @@ pub struct Measurement {
     pub node_created: Time,
 }
 
+/// The scheduler left a pod pending although a plan had room for it on a ready node, so it applies a rule that
+/// Tenon does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    /// When that last happened. No node that existed then counts as room for the pod.
+    pub at: Time,
+    /// It happened again on a newer node. The pod launches nothing, or it would buy nodes without end.
+    pub repeated: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub pools: BTreeMap<Symbol, Arc<Pool>>,
@@ -59,6 +69,8 @@ pub struct Snapshot {
     /// The catalogue of each NodeClass for which the provider has its own.
     pub class_catalogs: BTreeMap<Symbol, Arc<Catalog>>,
     pub shortages: Vec<Shortage>,
+    /// By pending pod.
+    pub rejections: BTreeMap<ObjectKey, Rejection>,
     /// By pool and instance type. An entry outlives its node, or a type that proved too small would be bought again.
     pub measurements: BTreeMap<(Symbol, Symbol), Measurement>,
     claims: BTreeMap<Symbol, Arc<Claim>>,
