@@ -12,4 +12,6 @@ mod cloud;
 
 mod model;
 
+mod sandbox;
+
 pub use cli::main;

@@ -1,5 +1,9 @@
 //! Arguments and rendering. Each command has a file of its own.
 
+mod forwarded;
+mod provider;
+mod sandbox;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,12 +17,27 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Sandbox(sandbox::SandboxArgs),
+}
 
 /// Runs the `tenon` command with the process's arguments.
 pub fn main() -> ExitCode {
-    match Arguments::try_parse() {
-        Ok(arguments) => match arguments.command {},
-        Err(error) => error.exit(),
+    // Several crates here use rustls, and none of them chooses its cryptography.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube is built with")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let outcome = match Arguments::parse().command {
+        Command::Sandbox(arguments) => block_on(arguments.run()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
     }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Runtime::new()?.block_on(command)
 }

@@ -1,5 +1,7 @@
 //! Where machines come from: one trait, and a folder for each provider.
 
+pub mod simulated;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -14,6 +16,9 @@ pub trait Cloud: Send + Sync {
 
     /// Runs once before anything is written, with the cluster's NodeClaims. An error stops the controller.
     async fn check(&self, claims: &[Arc<Claim>]) -> anyhow::Result<()>;
+
+    /// Creates what launches need, if it is missing. Runs once after [`Cloud::check`], and never in a dry run.
+    async fn prepare(&self) -> anyhow::Result<()>;
 
     /// What is on sale. It is asked for every few minutes, so a provider answers from its last good copy.
     async fn catalog(&self) -> Result<Arc<Catalog>, CloudError>;

@@ -1,0 +1,37 @@
+//! The flags that choose and configure a provider.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+
+use crate::cloud::Cloud;
+use crate::cloud::simulated::SimulatedCloud;
+use crate::cluster;
+
+#[derive(Args)]
+pub struct ProviderArgs {
+    /// Where machines come from
+    #[arg(long, env = "PROVIDER")]
+    provider: Provider,
+    /// The instance types that the simulated cloud sells, as CSV [default: a few Azure sizes]
+    #[arg(long, env = "CATALOG", value_name = "FILE")]
+    catalog: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Provider {
+    /// Machines that exist only as objects in the cluster, which `tenon sandbox` turns into nodes
+    Simulated,
+}
+
+impl ProviderArgs {
+    pub async fn connect(&self, client: &kube::Client) -> anyhow::Result<Arc<dyn Cloud>> {
+        match self.provider {
+            Provider::Simulated => {
+                let catalog = cluster::catalog::load(self.catalog.as_deref())?;
+                Ok(Arc::new(SimulatedCloud::new(client.clone(), Arc::new(catalog))))
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `tenon sandbox`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::sandbox::{Directory, Options, Program, Programs, Sandbox};
+use crate::{api, cluster};
+
+/// Runs a real Kubernetes control plane on this computer, with simulated machines and the controller
+#[derive(Args)]
+pub struct SandboxArgs {
+    /// Where the kubeconfig and the logs go. Each start makes a new cluster [default: a temporary folder]
+    #[arg(long, value_name = "FOLDER")]
+    dir: Option<PathBuf>,
+    /// The instance types that the simulated cloud sells, as CSV [default: a few Azure sizes]
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+    /// Manifests to apply at the start: a file, a folder or - (may be repeated)
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    manifests: Vec<PathBuf>,
+    /// How long a machine takes from its launch until its node registers
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = boot_time)]
+    boot_time: Duration,
+    /// Start no controller, so that you can run your own
+    #[arg(long)]
+    no_controller: bool,
+    /// Only find or install the control plane's programs, and print where they are
+    #[arg(long, exclusive = true)]
+    install: bool,
+    /// More flags for the controller, as `tenon run` takes them
+    #[arg(last = true, value_name = "RUN FLAGS", conflicts_with = "no_controller")]
+    run_flags: Vec<OsString>,
+}
+
+fn boot_time(text: &str) -> anyhow::Result<Duration> {
+    Ok(api::duration::parse(text)?.to_std()?)
+}
+
+impl SandboxArgs {
+    pub async fn run(self) -> anyhow::Result<()> {
+        // Bad input is refused before anything is installed or started.
+        cluster::catalog::load(self.catalog.as_deref())?;
+        for path in self.manifests.iter().filter(|path| path.as_os_str() != "-") {
+            std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        let mut stop = std::pin::pin!(stop_signal()?);
+        let programs = tokio::select! {
+            programs = Programs::find_or_install() => programs?,
+            () = &mut stop => return Ok(()),
+        };
+        if self.install {
+            Program::ALL.into_iter().for_each(|program| println!("{}", programs.path(program).display()));
+            return Ok(());
+        }
+        let mut sandbox = Sandbox::new(Directory::open(self.dir.as_deref())?, programs).await?;
+        let outcome = tokio::select! {
+            outcome = self.serve(&mut sandbox) => outcome,
+            () = stop => Ok(()),
+        };
+        sandbox.stop(outcome.is_err()).await;
+        outcome
+    }
+
+    async fn serve(&self, sandbox: &mut Sandbox) -> anyhow::Result<()> {
+        let mut restarts = signal(SignalKind::user_defined1())?;
+        let began = Instant::now();
+        eprintln!("Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager.");
+        let controller = (!self.no_controller).then(|| self.controller_arguments());
+        sandbox.start(&Options { boot_time: self.boot_time, manifests: self.manifests.clone(), controller }).await?;
+        let directory = sandbox.directory();
+        eprintln!("Ready after {:.1} s. Logs are in {}.", began.elapsed().as_secs_f64(), directory.logs().display());
+        eprintln!("Ctrl-C stops everything. To use the cluster from another shell:");
+        println!("export KUBECONFIG={}", shell_word(&directory.kubeconfig()));
+        if which::which(Program::Kubectl.name()).is_err() {
+            println!("alias kubectl={}", shell_word(&directory.state().join(Program::Kubectl.name())));
+        }
+        loop {
+            tokio::select! {
+                error = sandbox.failure() => return Err(error),
+                _ = restarts.recv() => sandbox.restart_api_server().await?,
+            }
+        }
+    }
+
+    fn controller_arguments(&self) -> Vec<OsString> {
+        let mut arguments: Vec<OsString> = ["run", "--provider", "simulated"].map(Into::into).into();
+        arguments.extend(self.catalog.iter().flat_map(|path| ["--catalog".into(), path.into()]));
+        arguments.extend(self.run_flags.iter().cloned());
+        arguments
+    }
+}
+
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+/// The path as a shell must be given it.
+fn shell_word(path: &std::path::Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
+    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

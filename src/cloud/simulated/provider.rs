@@ -1,0 +1,270 @@
+//! The simulated cloud's side of the provider contract.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use async_trait::async_trait;
+use chrono::Utc;
+use kube::{Api, Client, ResourceExt};
+use sha2::{Digest, Sha256};
+
+use super::{FaultKind, SimulatedFault, SimulatedMachine, SimulatedMachineSpec};
+use crate::api::{install, quantity, taint};
+use crate::cloud::Cloud;
+use crate::model::{
+    CPU, CapacityType, Catalog, Claim, ClassReport, CloudError, Deletion, InstanceType, LaunchRequest, Machine,
+    MachineRef, NodeClass, Shortage, Span, Status, keys,
+};
+
+const PROVIDER_ID_PREFIX: &str = "simulated:///";
+const FIRST_IMAGE: &str = "simulated-image";
+const OUTDATED_IMAGE: &str = "outdated-image";
+/// Short, because a slot comes free as soon as one of the reservation's machines goes.
+const FULL_RESERVATION_WAIT: Span = Span::seconds(30);
+
+pub struct SimulatedCloud {
+    client: Client,
+    machines: Api<SimulatedMachine>,
+    faults: Api<SimulatedFault>,
+    catalog: Arc<Catalog>,
+    /// Held from counting machines until the new one exists, or concurrent launches would all pass a quota.
+    counting: tokio::sync::Mutex<()>,
+}
+
+impl SimulatedCloud {
+    pub fn new(client: Client, catalog: Arc<Catalog>) -> Self {
+        let (machines, faults) = (Api::all(client.clone()), Api::all(client.clone()));
+        Self { client, machines, faults, catalog, counting: Default::default() }
+    }
+
+    /// The faults in force, oldest first.
+    async fn faults(&self) -> Result<Vec<SimulatedFault>, CloudError> {
+        let mut faults = all(&self.faults).await?;
+        faults.sort_by_key(|fault| fault.creation_timestamp());
+        Ok(faults)
+    }
+
+    async fn faults_unless_down(&self) -> Result<Vec<SimulatedFault>, CloudError> {
+        let faults = self.faults().await?;
+        match faults.iter().find(|fault| fault.spec.kind == FaultKind::Outage) {
+            Some(outage) => Err(CloudError::transient(format!("the cloud is down (fault {})", outage.name_any()))),
+            None => Ok(faults),
+        }
+    }
+
+    fn design(&self, request: &LaunchRequest, image: String) -> Result<SimulatedMachine, CloudError> {
+        let Some(offering) = self.catalog.find(&request.offering) else {
+            let message = format!("{} is not in the catalogue", request.offering);
+            return Err(sold_out(request, Span::hours(1), message));
+        };
+        let mut kind = self.catalog.type_of(offering).clone();
+        if let Some(class) = &request.class {
+            configure(&mut kind, class);
+        }
+        let name = machine_name(&request.claim, &request.claim_uid);
+        let labels = request.labels.merged(&self.catalog.labels(offering));
+        let spec = SimulatedMachineSpec {
+            node_claim: request.claim.to_string(),
+            node_claim_uid: Some(request.claim_uid.to_string()),
+            provider_id: format!("{PROVIDER_ID_PREFIX}{name}"),
+            price: offering.price.as_f64(),
+            image,
+            kubelet_version: String::new(),
+            labels: labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
+            taints: request.taints.iter().map(taint::to_k8s).collect(),
+            capacity: quantity::quantities(&kind.capacity),
+            allocatable: quantity::quantities(&kind.allocatable),
+            max_volumes: kind.max_volumes,
+        };
+        Ok(SimulatedMachine::new(&name, spec))
+    }
+
+    async fn buy(
+        &self,
+        request: &LaunchRequest,
+        machine: &SimulatedMachine,
+        faults: &[&SimulatedFault],
+    ) -> Result<SimulatedMachine, CloudError> {
+        let of_kind = |kind| faults.iter().filter(move |fault| fault.spec.kind == kind);
+        if let Some(fault) = of_kind(FaultKind::NoStock).next() {
+            return Err(refusal(request, fault, "is out of stock"));
+        }
+        let is_reserved = request.offering.capacity_type == CapacityType::Reserved;
+        let is_counted = is_reserved || of_kind(FaultKind::Quota).next().is_some();
+        let _counting = if is_counted { Some(self.counting.lock().await) } else { None };
+        let fleet = if is_counted { all(&self.machines).await? } else { Vec::new() };
+        for quota in of_kind(FaultKind::Quota) {
+            let covered = fleet.iter().filter(|other| quota.spec.covers(&other.name_any(), &other.spec.labels));
+            let used = covered.chain([machine]).map(millicores).fold(0, i64::saturating_add);
+            let cores = quota.spec.cores.unwrap_or(0);
+            if used > i64::from(cores) * 1000 {
+                return Err(refusal(request, quota, &format!("would pass the quota of {cores} cores")));
+            }
+        }
+        if is_reserved {
+            let slots = self.catalog.instance_type(&request.offering.instance_type).map_or(0, |kind| kind.reservations);
+            let alike = |other: &&SimulatedMachine| {
+                let same = |key: &str| other.spec.labels.get(key) == machine.spec.labels.get(key);
+                same(keys::INSTANCE_TYPE) && same(keys::CAPACITY_TYPE)
+            };
+            if fleet.iter().filter(alike).count() >= slots as usize {
+                let message = format!("the reservation for {} is full", request.offering.instance_type);
+                return Err(sold_out(request, FULL_RESERVATION_WAIT, message));
+            }
+        }
+        self.machines.create(&Default::default(), machine).await.map_err(CloudError::transient)
+    }
+}
+
+#[async_trait]
+impl Cloud for SimulatedCloud {
+    fn owns(&self, provider_id: &str) -> bool {
+        provider_id.starts_with(PROVIDER_ID_PREFIX)
+    }
+
+    async fn check(&self, claims: &[Arc<Claim>]) -> anyhow::Result<()> {
+        for claim in claims {
+            if let Some(id) = claim.status.provider_id.as_ref().filter(|id| !self.owns(id)) {
+                bail!(
+                    "NodeClaim {} has a real machine ({id:?}), so the simulated provider will not run here; \
+                     use that cloud's provider, or `tenon sandbox` for a cluster to try things on",
+                    claim.name
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn prepare(&self) -> anyhow::Result<()> {
+        match self.machines.list_metadata(&kube::api::ListParams::default().limit(1)).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                install::crds(&self.client, super::crds()).await.context("cannot install the simulated cloud's CRDs")
+            }
+            other => other.map(drop).context("cannot list SimulatedMachines"),
+        }
+    }
+
+    async fn catalog(&self) -> Result<Arc<Catalog>, CloudError> {
+        Ok(self.catalog.clone())
+    }
+
+    async fn inspect(&self, class: &NodeClass) -> Result<ClassReport, CloudError> {
+        let version = self.client.apiserver_version().await.map_err(CloudError::transient)?;
+        let mut report = ClassReport {
+            images: vec![current_image(&self.faults().await?).into()],
+            kubernetes_version: Some(version.git_version.trim_start_matches('v').into()),
+            ..Default::default()
+        };
+        for kind in ["ImagesReady", "KubernetesVersionReady", "SubnetsReady"] {
+            report.conditions.set(kind, Status::True, kind, "", Utc::now());
+        }
+        let mut types = self.catalog.types().to_vec();
+        types.iter_mut().for_each(|kind| configure(kind, class));
+        report.catalog = (types != self.catalog.types()).then(|| Arc::new(Catalog::new(types)));
+        Ok(report)
+    }
+
+    async fn launch(&self, request: &LaunchRequest) -> Result<Machine, CloudError> {
+        let faults = self.faults_unless_down().await?;
+        let name = machine_name(&request.claim, &request.claim_uid);
+        if let Some(bought) = self.machines.get_opt(&name).await.map_err(CloudError::transient)? {
+            return Ok(bought.to_model());
+        }
+        let mut machine = self.design(request, current_image(&faults))?;
+        let faults: Vec<_> = faults.iter().filter(|fault| fault.spec.covers(&name, &machine.spec.labels)).collect();
+        let find = |kind| faults.iter().find(|fault| fault.spec.kind == kind);
+        if find(FaultKind::BornDrifted).is_some() {
+            machine.spec.image = OUTDATED_IMAGE.to_owned();
+        }
+        let bought = self.buy(request, &machine, &faults).await?;
+        if let Some(slow) = find(FaultKind::SlowLaunch) {
+            tokio::time::sleep(slow.spec.duration()).await;
+        }
+        Ok(bought.to_model())
+    }
+
+    async fn list(&self) -> Result<Vec<Machine>, CloudError> {
+        self.faults_unless_down().await?;
+        let machines = all(&self.machines).await?;
+        Ok(machines.iter().filter(|machine| self.owns(&machine.spec.provider_id)).map(|own| own.to_model()).collect())
+    }
+
+    async fn delete(&self, machine: &MachineRef) -> Result<Deletion, CloudError> {
+        self.faults_unless_down().await?;
+        let name = match (&machine.provider_id, &machine.claim_uid) {
+            (Some(id), _) => id.strip_prefix(PROVIDER_ID_PREFIX).map(str::to_owned),
+            (None, uid) => uid.as_ref().map(|uid| machine_name(&machine.claim, uid)),
+        };
+        // The name goes into a URL, and a provider ID is text that anyone may have written.
+        let is_name = |name: &String| {
+            name.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter))
+        };
+        let Some(name) = name.filter(is_name) else { return Ok(Deletion::Gone) };
+        let answer = self.machines.delete_opt(&name, &Default::default()).await.map_err(CloudError::transient)?;
+        let lingers = answer.and_then(|either| either.left()).is_some_and(|left| !left.finalizers().is_empty());
+        Ok(if lingers { Deletion::UnderWay } else { Deletion::Gone })
+    }
+}
+
+/// Every object of a kind. A dry run installs no CRD, and where there is none there is no object.
+async fn all<K: Clone + serde::de::DeserializeOwned + std::fmt::Debug + kube::Resource>(
+    api: &Api<K>,
+) -> Result<Vec<K>, CloudError> {
+    match api.list(&Default::default()).await {
+        Ok(list) => Ok(list.items),
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+        Err(error) => Err(CloudError::transient(error)),
+    }
+}
+
+/// The same for every launch of one claim, which is what makes a launch repeatable. It fits a hostname label.
+fn machine_name(claim: &str, claim_uid: &str) -> String {
+    let stem: String = claim.chars().take(54).collect();
+    let suffix: String = Sha256::digest(claim_uid)[..3].iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("{}-{suffix}", stem.trim_end_matches(['-', '.']))
+}
+
+fn configure(kind: &mut InstanceType, class: &NodeClass) {
+    for resources in [&mut kind.capacity, &mut kind.allocatable] {
+        if let Some(pods) = class.max_pods {
+            resources.pods = pods.into();
+        }
+        if let Some(gigabytes) = class.os_disk_gb {
+            resources.storage = i64::from(gigabytes) * 1_000_000_000;
+        }
+    }
+}
+
+fn current_image(faults: &[SimulatedFault]) -> String {
+    let newest = faults.iter().rfind(|fault| fault.spec.kind == FaultKind::NewImage);
+    newest.map_or(FIRST_IMAGE.to_owned(), ResourceExt::name_any)
+}
+
+fn millicores(machine: &SimulatedMachine) -> i64 {
+    machine.spec.capacity.get(CPU).and_then(|cores| quantity::parse(CPU, &cores.0).ok()).unwrap_or(0)
+}
+
+/// The request's type cannot be had with that capacity type, in any zone.
+fn sold_out(request: &LaunchRequest, wait: Span, message: String) -> CloudError {
+    let shortage = Shortage {
+        instance_type: Some(request.offering.instance_type.clone()),
+        zone: None,
+        capacity_type: Some(request.offering.capacity_type),
+        until: Utc::now() + wait,
+    };
+    CloudError::Unavailable { shortages: vec![shortage], message }
+}
+
+/// Like a real cloud, it says only what it was asked: the shortage covers the one offering.
+fn refusal(request: &LaunchRequest, fault: &SimulatedFault, problem: &str) -> CloudError {
+    let offering = &request.offering;
+    let shortage = Shortage {
+        instance_type: Some(offering.instance_type.clone()),
+        zone: offering.zone.clone().filter(|_| fault.spec.kind == FaultKind::NoStock || fault.spec.zone.is_some()),
+        capacity_type: Some(offering.capacity_type),
+        until: Utc::now() + fault.spec.duration(),
+    };
+    let message = format!("{offering} {problem} (fault {})", fault.name_any());
+    CloudError::Unavailable { shortages: vec![shortage], message }
+}

@@ -1,0 +1,74 @@
+//! How each program of the control plane is started: private, quick to start and light on the CPU.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+
+use anyhow::Context;
+use rand::RngExt;
+use rand::SeedableRng;
+use tokio::process::Command;
+
+use super::credentials::{SERVING_CERTIFICATE, SERVING_KEY, SIGNING_KEY, TOKENS};
+use super::{Program, Programs};
+
+/// The administrator's kubeconfig in the state folder. Its copy in the sandbox's folder comes only once all is ready.
+pub const KUBECONFIG: &str = "admin.kubeconfig";
+
+/// etcd asks for no credentials, so it listens on sockets in the private state folder and on no port. It wants their
+/// names in the form of `host:port`.
+const ETCD_CLIENTS: &str = "unix://etcd-clients:0";
+const ETCD_PEERS: &str = "unix://etcd-peers:0";
+pub const ETCD_SOCKET: &str = "etcd-clients:0";
+
+/// Nothing routes traffic or signs certificates here, and these would write for each pod, node or namespace.
+const IDLE_CONTROLLERS: &str = "-endpoint,-endpointslice,-endpointslicemirroring,-csrsigning,-csrapproving,\
+    -csrcleaner,-root-ca-cert-publisher,-ttl,-nodeipam";
+
+/// The command for one program, to be run in the state folder.
+pub fn command(programs: &Programs, program: Program, state: &Path, port: u16) -> Command {
+    let mut command = Command::new(programs.path(program));
+    // etcd takes settings from ETCD_* variables, and refuses to start where one repeats a flag.
+    command.current_dir(state).env_clear().env("HOME", state).env("TMPDIR", state);
+    // Memory for CPU time: Go collects garbage less often.
+    command.env("GOGC", std::env::var_os("GOGC").unwrap_or_else(|| "300".into()));
+    let client = format!(
+        "--kubeconfig={KUBECONFIG} --secure-port=0 --leader-elect=false --profiling=false \
+         --kube-api-qps=2000 --kube-api-burst=4000"
+    );
+    let flags = match program {
+        Program::Etcd => format!(
+            "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --logger=zap --log-level=warn \
+             --heartbeat-interval=50 --election-timeout=250 \
+             --listen-client-urls={ETCD_CLIENTS} --advertise-client-urls={ETCD_CLIENTS} \
+             --listen-peer-urls={ETCD_PEERS} --initial-advertise-peer-urls={ETCD_PEERS} \
+             --initial-cluster=default={ETCD_PEERS}"
+        ),
+        Program::ApiServer => format!(
+            "--etcd-servers={ETCD_CLIENTS} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+             --secure-port={port} --tls-cert-file={SERVING_CERTIFICATE} --tls-private-key-file={SERVING_KEY} \
+             --authorization-mode=RBAC --anonymous-auth=false --token-auth-file={TOKENS} \
+             --service-account-issuer=https://kubernetes.default.svc --service-account-key-file={SIGNING_KEY} \
+             --service-account-signing-key-file={SIGNING_KEY} --service-cluster-ip-range=10.96.0.0/16 \
+             --endpoint-reconciler-type=none --allow-privileged --profiling=false \
+             --enable-priority-and-fairness=false --max-requests-inflight=0 --max-mutating-requests-inflight=0"
+        ),
+        Program::Scheduler => client,
+        // The grace period is long so that a busy computer does not make nodes NotReady.
+        Program::ControllerManager => format!(
+            "{client} --controllers=*,{IDLE_CONTROLLERS} --node-monitor-grace-period=3m \
+             --enable-dynamic-provisioning=false --flex-volume-plugin-dir=flex-volumes"
+        ),
+        Program::Kubectl => String::new(),
+    };
+    command.args(flags.split_whitespace());
+    command
+}
+
+/// A loopback port that is free now. It lies below the range that systems give to outgoing connections, one of which
+/// could otherwise take it before its program listens.
+pub fn free_port() -> anyhow::Result<u16> {
+    let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
+    let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
+    let mut ports = std::iter::repeat_with(|| random.random_range(12_000..32_000)).take(100);
+    ports.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok()).context("no loopback port is free")
+}

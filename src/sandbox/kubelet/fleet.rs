@@ -1,0 +1,224 @@
+//! What the simulated kubelets know, kept current from the watches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use k8s_openapi::api::storage::v1::CSIDriver;
+use kube::runtime::watcher::Event;
+use kube::{Resource, ResourceExt};
+use tokio::time::Instant;
+
+use super::hosts::{Host, Incident, Machine};
+use super::pods::{DEVICE_PLUGIN, RunningPod};
+use super::views::{DaemonSetView, NodeView, PodView};
+use super::writes::Write;
+use crate::cloud::simulated::{SimulatedFault, SimulatedMachine};
+use crate::model::ObjectKey;
+
+#[allow(clippy::large_enum_variant, reason = "one lives at a time")]
+pub enum Update {
+    Machine(Event<SimulatedMachine>),
+    Fault(Event<SimulatedFault>),
+    Node(Event<NodeView>),
+    Pod(Event<PodView>),
+    DaemonSet(Event<DaemonSetView>),
+    Driver(Event<CSIDriver>),
+}
+
+/// Something that a kubelet looks after. All but pods go by their node's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Subject {
+    Machine(String),
+    Node(String),
+    Lease(String),
+    CsiNode(String),
+    Pod(ObjectKey),
+}
+
+pub enum Step {
+    Idle,
+    WaitUntil(Instant),
+    Write(Write),
+}
+
+pub struct Fleet {
+    pub boot_time: Duration,
+    pub version: String,
+    pub machines: BTreeMap<String, Machine>,
+    pub incidents: BTreeMap<String, Incident>,
+    pub hosts: BTreeMap<String, Host>,
+    pub pods: BTreeMap<ObjectKey, RunningPod>,
+    pub pods_by_node: BTreeMap<String, BTreeSet<ObjectKey>>,
+    pub device_plugins: BTreeSet<ObjectKey>,
+    pub drivers: BTreeSet<String>,
+    /// By kind, the objects that exist, and those of them that a list under way has not yet named.
+    known: BTreeMap<String, (BTreeSet<ObjectKey>, BTreeSet<ObjectKey>)>,
+    touched: BTreeSet<Subject>,
+}
+
+impl Fleet {
+    pub fn new(boot_time: Duration, version: String) -> Self {
+        Self {
+            boot_time,
+            version,
+            machines: BTreeMap::new(),
+            incidents: BTreeMap::new(),
+            hosts: BTreeMap::new(),
+            pods: BTreeMap::new(),
+            pods_by_node: BTreeMap::new(),
+            device_plugins: BTreeSet::new(),
+            drivers: BTreeSet::new(),
+            known: BTreeMap::new(),
+            touched: BTreeSet::new(),
+        }
+    }
+
+    pub fn step(&mut self, subject: &Subject, now: Instant) -> Step {
+        let step = match subject {
+            Subject::Machine(name) => self.machine_step(name, now),
+            Subject::Node(name) => self.node_step(name, now),
+            Subject::Lease(name) => self.lease_step(name, now),
+            Subject::CsiNode(name) => self.csi_step(name),
+            Subject::Pod(key) => self.pod_step(key, now),
+        };
+        step.unwrap_or(Step::Idle)
+    }
+
+    /// Notes the writes whose outcome no watch reports in time.
+    pub fn confirm(&mut self, subject: &Subject, now: Instant) {
+        match subject {
+            Subject::Machine(name) => self.machines.get_mut(name).into_iter().for_each(|own| own.registered = true),
+            Subject::Lease(name) => self.hosts.get_mut(name).into_iter().for_each(|host| host.renewed = Some(now)),
+            Subject::Node(_) | Subject::CsiNode(_) | Subject::Pod(_) => return,
+        }
+        self.touched.insert(subject.clone());
+    }
+
+    /// The subjects whose next step may have changed.
+    pub fn take_touched(&mut self) -> impl Iterator<Item = Subject> + use<> {
+        std::mem::take(&mut self.touched).into_iter()
+    }
+
+    pub fn update(&mut self, update: Update, now: Instant) {
+        match update {
+            Update::Machine(event) => self.dispatch(event, now, Self::store_machine),
+            Update::Fault(event) => self.dispatch(event, now, Self::store_fault),
+            Update::Node(event) => self.dispatch(event, now, Self::store_node),
+            Update::Pod(event) => self.dispatch(event, now, Self::store_pod),
+            Update::DaemonSet(event) => self.dispatch(event, now, Self::store_daemon_set),
+            Update::Driver(event) => self.dispatch(event, now, Self::store_driver),
+        }
+    }
+
+    /// Hands each object's new state to `store`. An object that a new list leaves out was deleted unseen.
+    fn dispatch<K: Resource<DynamicType = ()>>(
+        &mut self,
+        event: Event<K>,
+        now: Instant,
+        store: fn(&mut Self, ObjectKey, Option<K>, Instant),
+    ) {
+        let key = |object: &K| ObjectKey::new(object.namespace().unwrap_or_default(), object.name_any());
+        let (known, unlisted) = self.known.entry(K::kind(&()).into_owned()).or_default();
+        let gone = match event {
+            Event::Init => return unlisted.clone_from(known),
+            Event::Apply(object) | Event::InitApply(object) => {
+                let key = key(&object);
+                unlisted.remove(&key);
+                known.insert(key.clone());
+                return store(self, key, Some(object), now);
+            }
+            Event::Delete(object) => BTreeSet::from([key(&object)]),
+            Event::InitDone => std::mem::take(unlisted),
+        };
+        for key in &gone {
+            known.remove(key);
+        }
+        gone.into_iter().for_each(|key| store(self, key, None, now));
+    }
+
+    fn store_machine(&mut self, key: ObjectKey, machine: Option<SimulatedMachine>, now: Instant) {
+        let name = key.name.to_string();
+        let old = self.machines.remove(&name);
+        if let Some(machine) = machine {
+            let (seen, registered) = old.map_or((now, false), |old| (old.seen, old.registered));
+            self.machines.insert(name.clone(), Machine { spec: machine.spec, seen, registered });
+        } else if let Some(host) = self.hosts.get_mut(&name) {
+            host.died.get_or_insert(now);
+        }
+        self.touch_host(&name);
+    }
+
+    fn store_fault(&mut self, key: ObjectKey, fault: Option<SimulatedFault>, now: Instant) {
+        let old = self.incidents.remove(key.name.as_str());
+        if let Some(fault) = fault {
+            let incident = old.filter(|old| old.fault == fault.spec).unwrap_or_else(|| self.strike(fault.spec, now));
+            self.incidents.insert(key.name.to_string(), incident);
+        }
+        self.touch_all();
+    }
+
+    fn store_node(&mut self, key: ObjectKey, node: Option<NodeView>, now: Instant) {
+        let name = key.name.to_string();
+        let old = self.hosts.remove(&name);
+        let Some(node) = node else { return };
+        let was = old.as_ref().map(|old| (old.node.uid(), old.node.status.is_true("Ready"), old.is_annotated()));
+        let host = match old.filter(|old| old.node.uid() == node.uid()) {
+            Some(old) => Host { node, ..old },
+            None => Host { node, seen: now, renewed: None, died: None },
+        };
+        let is = (host.node.uid(), host.node.status.is_true("Ready"), host.is_annotated());
+        self.hosts.insert(name.clone(), host);
+        if was == Some(is) {
+            self.touched.insert(Subject::Node(name));
+        } else {
+            self.touch_host(&name);
+        }
+    }
+
+    fn store_pod(&mut self, key: ObjectKey, pod: Option<PodView>, now: Instant) {
+        let old = self.pods.remove(&key);
+        if let Some(old) = &old
+            && let Some(neighbours) = self.pods_by_node.get_mut(&old.node)
+            && neighbours.remove(&key)
+            && neighbours.is_empty()
+        {
+            self.pods_by_node.remove(&old.node);
+        }
+        let Some(pod) = pod else { return };
+        let pod = RunningPod::new(pod, old, now);
+        if pod.is_device_plugin {
+            self.touched.insert(Subject::Node(pod.node.clone()));
+        }
+        self.pods_by_node.entry(pod.node.clone()).or_default().insert(key.clone());
+        self.pods.insert(key.clone(), pod);
+        self.touched.insert(Subject::Pod(key));
+    }
+
+    fn store_daemon_set(&mut self, key: ObjectKey, daemon_set: Option<DaemonSetView>, _: Instant) {
+        let annotations = daemon_set.and_then(|set| set.spec.template.metadata.annotations).unwrap_or_default();
+        if annotations.get(DEVICE_PLUGIN).is_some_and(|value| value == "true") {
+            self.device_plugins.insert(key);
+        } else if self.device_plugins.remove(&key) {
+            self.touch_all();
+        }
+    }
+
+    fn store_driver(&mut self, key: ObjectKey, driver: Option<CSIDriver>, _: Instant) {
+        match driver {
+            Some(_) => self.drivers.insert(key.name.to_string()),
+            None => self.drivers.remove(key.name.as_str()),
+        };
+        self.touched.extend(self.hosts.keys().cloned().map(Subject::CsiNode));
+    }
+
+    fn touch_host(&mut self, name: &str) {
+        let subjects = [Subject::Machine, Subject::Node, Subject::Lease, Subject::CsiNode];
+        self.touched.extend(subjects.map(|subject| subject(name.to_owned())));
+        self.touched.extend(self.pods_by_node.get(name).into_iter().flatten().cloned().map(Subject::Pod));
+    }
+
+    fn touch_all(&mut self) {
+        self.touched.extend(self.machines.keys().cloned().map(Subject::Machine));
+        self.touched.extend(self.hosts.keys().cloned().map(Subject::Node));
+    }
+}

@@ -1,0 +1,232 @@
+//! What a simulated kubelet does for a pod: admit it, start it, make it Ready, complete it and finish its deletion.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::fleet::{Fleet, Step};
+use super::views::{PodSpec, PodView, Quantities};
+use super::writes::Write;
+use crate::api::{duration, quantity, time};
+use crate::model::{LONGEST_SPAN, ObjectKey, Resources, Wait};
+
+pub const DEVICE_PLUGIN: &str = "tenon.dev/simulated-device-plugin";
+const READY_AFTER: &str = "tenon.dev/simulated-ready-after";
+const STOP_AFTER: &str = "tenon.dev/simulated-stop-after";
+const RUN_TIME: &str = "tenon.dev/simulated-run-time";
+/// For a Job's pod that does not say how long it runs.
+const JOB_RUN_TIME: Duration = Duration::from_secs(10);
+/// Stands for `Never`.
+const FOREVER: Duration = Duration::from_secs(LONGEST_SPAN.num_seconds().unsigned_abs());
+
+pub struct RunningPod {
+    pub node: String,
+    pub is_device_plugin: bool,
+    pub is_ready: bool,
+    uid: Option<String>,
+    phase: Phase,
+    start_time: Option<String>,
+    /// Names and images.
+    containers: Vec<(String, String)>,
+    /// The same, each with whether it keeps running as a sidecar.
+    init_containers: Vec<(String, String, bool)>,
+    requests: Resources,
+    ready_after: Duration,
+    run_time: Duration,
+    /// How long it takes to stop, once it is being deleted.
+    stop_after: Option<Duration>,
+    /// A Job counts its pod as ended only once the phase says so.
+    has_finalizer: bool,
+    /// A kubelet has finished its deletion, and only finalizers keep it.
+    is_released: bool,
+    admitted: Option<Instant>,
+    stopping: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Pending,
+    Running,
+    Ended,
+}
+
+impl RunningPod {
+    pub fn new(pod: PodView, old: Option<Self>, now: Instant) -> Self {
+        let old = old.filter(|old| old.uid == pod.metadata.uid);
+        let grace =
+            pod.metadata.deletion_grace_period_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
+        let can_end = pod.spec.restart_policy != "Always";
+        let is_job = pod.owner_references().iter().any(|owner| owner.kind == "Job");
+        let run_time = annotated(&pod, RUN_TIME).or_else(|| sleep_time(&pod.spec)).or(is_job.then_some(JOB_RUN_TIME));
+        Self {
+            is_device_plugin: pod.annotations().get(DEVICE_PLUGIN).is_some_and(|value| value == "true"),
+            is_ready: pod.status.is_true("Ready"),
+            phase: match pod.status.phase.as_str() {
+                "Running" => Phase::Running,
+                "Succeeded" | "Failed" => Phase::Ended,
+                _ => Phase::Pending,
+            },
+            requests: requests(&pod.spec),
+            ready_after: annotated(&pod, READY_AFTER).unwrap_or_default(),
+            run_time: run_time.filter(|_| can_end).unwrap_or(FOREVER),
+            stop_after: grace.map(|grace| annotated(&pod, STOP_AFTER).unwrap_or_default().min(grace)),
+            has_finalizer: !pod.finalizers().is_empty(),
+            is_released: grace == Some(Duration::ZERO),
+            admitted: old.as_ref().and_then(|old| old.admitted),
+            stopping: old.and_then(|old| old.stopping).or(grace.map(|_| now)),
+            uid: pod.metadata.uid,
+            start_time: pod.status.start_time,
+            containers: pod.spec.containers.into_iter().map(|own| (own.name, own.image)).collect(),
+            init_containers: (pod.spec.init_containers.into_iter())
+                .map(|own| (own.name, own.image, own.restart_policy == "Always"))
+                .collect(),
+            node: pod.spec.node_name,
+        }
+    }
+
+    /// `exit_code` is `None` while it runs.
+    fn status(&self, is_ready: bool, exit_code: Option<i32>) -> Value {
+        let now = time::format(Utc::now());
+        let started = self.start_time.as_ref().unwrap_or(&now);
+        let container = |name: &str, image: &str, exit_code: Option<i32>, is_ready: bool| {
+            let state = match exit_code {
+                None => json!({"running": {"startedAt": started}}),
+                Some(code) => json!({"terminated": {
+                    "exitCode": code, "reason": if code == 0 { "Completed" } else { "Error" },
+                    "startedAt": started, "finishedAt": now,
+                }}),
+            };
+            json!({
+                "name": name, "image": image, "imageID": "", "restartCount": 0,
+                "ready": is_ready, "started": exit_code.is_none(), "state": state,
+            })
+        };
+        let containers = self.containers.iter().map(|(name, image)| container(name, image, exit_code, is_ready));
+        let init_containers = self.init_containers.iter().map(|(name, image, is_sidecar)| match is_sidecar {
+            true => container(name, image, exit_code, is_ready),
+            false => container(name, image, Some(0), true),
+        });
+        let condition = |kind: &str, holds: bool, since: &str| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": since});
+        json!({
+            "phase": exit_code.map_or("Running", |code| if code == 0 { "Succeeded" } else { "Failed" }),
+            "startTime": started,
+            "conditions": [
+                condition("Initialized", true, started),
+                condition("ContainersReady", is_ready, &now),
+                condition("Ready", is_ready, &now),
+            ],
+            "containerStatuses": containers.collect::<Vec<_>>(),
+            "initContainerStatuses": init_containers.collect::<Vec<_>>(),
+        })
+    }
+
+    fn report(&self, key: &ObjectKey, status: Value) -> Step {
+        Step::Write(Write::PodStatus {
+            pod: key.clone(),
+            patch: json!({"metadata": {"uid": self.uid}, "status": status}),
+        })
+    }
+}
+
+impl Fleet {
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &RunningPod> {
+        self.pods_by_node.get(node).into_iter().flatten().filter_map(|key| self.pods.get(key))
+    }
+
+    pub fn pod_step(&mut self, key: &ObjectKey, now: Instant) -> Option<Step> {
+        let pod = self.pods.get(key)?;
+        let host = self.served(&pod.node)?;
+        if let (Some(since), Some(stop_after)) = (pod.stopping, pod.stop_after) {
+            return if pod.phase == Phase::Running && now < since + stop_after {
+                Some(Step::WaitUntil(since + stop_after))
+            } else if pod.has_finalizer && pod.phase != Phase::Ended {
+                Some(pod.report(key, pod.status(false, Some(143))))
+            } else {
+                (!pod.is_released).then(|| Step::Write(Write::RemovePod { pod: key.clone(), uid: pod.uid.clone() }))
+            };
+        }
+        if pod.phase == Phase::Ended || !host.node.status.is_true("Ready") {
+            return None;
+        }
+        if let Some(resource) = self.lacks_room(pod) {
+            let message = format!("Pod was rejected: Node didn't have enough resource: {resource}");
+            return Some(
+                pod.report(key, json!({"phase": "Failed", "reason": format!("OutOf{resource}"), "message": message})),
+            );
+        }
+        let pod = self.pods.get_mut(key)?;
+        let admitted = *pod.admitted.get_or_insert(now);
+        let (ready_at, ends_at) = (admitted + pod.ready_after, admitted + pod.run_time);
+        Some(if pod.phase == Phase::Running && ends_at <= now {
+            pod.report(key, pod.status(false, Some(0)))
+        } else if pod.phase == Phase::Pending || pod.is_ready != (ready_at <= now) {
+            pod.report(key, pod.status(ready_at <= now, None))
+        } else {
+            let next = if pod.is_ready { pod.run_time } else { pod.run_time.min(pod.ready_after) };
+            Step::WaitUntil(admitted + Some(next).filter(|next| *next < FOREVER)?)
+        })
+    }
+
+    /// A real kubelet refuses a new pod that its machine cannot hold, whoever bound it there.
+    fn lacks_room<'a>(&self, pod: &'a RunningPod) -> Option<&'a str> {
+        if pod.admitted.is_some() || !self.machines.contains_key(&pod.node) {
+            return None;
+        }
+        let mut room = quantity::resources(&self.hosts.get(&pod.node)?.node.status.allocatable).ok()?;
+        // Devices by the machine's count: the scheduler may have seen them published before this watch has.
+        let machine = quantity::resources(&self.machines.get(&pod.node)?.spec.allocatable).ok()?;
+        machine.extended().for_each(|(device, count)| room.set(device, count.max(room.get(device))));
+        let running = self.pods_on(&pod.node).filter(|other| other.admitted.is_some() && other.phase != Phase::Ended);
+        running.for_each(|other| room -= &other.requests);
+        pod.requests.shortfall(&room)
+    }
+}
+
+fn annotated(pod: &PodView, key: &str) -> Option<Duration> {
+    match duration::parse_wait(pod.annotations().get(key)?) {
+        Ok(Wait::For(span)) => span.to_std().ok(),
+        Ok(Wait::Never) => Some(FOREVER),
+        Err(error) => {
+            tracing::warn!("pod {}: annotation {key}: {error}", pod.name_any());
+            None
+        }
+    }
+}
+
+/// The time in a command such as `sleep 30`, which is how most people write a pod that only takes time.
+fn sleep_time(spec: &PodSpec) -> Option<Duration> {
+    let container = spec.containers.first()?;
+    let words = container.command.iter().chain(&container.args).flat_map(|text| text.split([' ', '\n', ';']));
+    let argument = words.skip_while(|word| !matches!(*word, "sleep" | "/bin/sleep")).nth(1)?;
+    Some(
+        argument
+            .parse()
+            .ok()
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .unwrap_or(FOREVER)
+            .min(FOREVER),
+    )
+}
+
+/// Counted here and not by the planner's code, so that a mistake there shows as a rejected pod.
+fn requests(spec: &PodSpec) -> Resources {
+    let read = |quantities: &Quantities| quantity::resources(quantities).unwrap_or_default();
+    let (mut total, mut peak) = (Resources::default(), Resources::default());
+    for container in &spec.init_containers {
+        let mut during = read(&container.resources.requests);
+        during += &total;
+        peak.raise_to(&during);
+        if container.restart_policy == "Always" {
+            total = during;
+        }
+    }
+    spec.containers.iter().for_each(|container| total += &read(&container.resources.requests));
+    total.raise_to(&peak);
+    read(&spec.resources.requests).iter().for_each(|(resource, amount)| total.set(resource, amount));
+    total += &read(&spec.overhead);
+    total.pods = 1;
+    total
+}

@@ -1,0 +1,13 @@
+//! A local, real control plane whose machines are simulated.
+
+mod control_plane;
+mod credentials;
+mod directory;
+mod kubelet;
+mod processes;
+mod programs;
+mod session;
+
+pub use directory::Directory;
+pub use programs::{Program, Programs};
+pub use session::{Options, Sandbox};

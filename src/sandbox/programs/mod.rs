@@ -1,0 +1,124 @@
+//! Finding the control plane's programs, and installing them where they are missing.
+
+mod conda;
+mod releases;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+use releases::Releases;
+
+/// The release that is installed. Programs of another release are used if they are on `PATH`.
+const KUBERNETES_VERSION: &str = "1.34.3";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Program {
+    Etcd,
+    ApiServer,
+    Scheduler,
+    ControllerManager,
+    Kubectl,
+}
+
+impl Program {
+    pub const ALL: [Self; 5] = [Self::Etcd, Self::ApiServer, Self::Scheduler, Self::ControllerManager, Self::Kubectl];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "kube-apiserver",
+            Self::Scheduler => "kube-scheduler",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Kubectl => "kubectl",
+        }
+    }
+}
+
+/// Where each program is.
+#[derive(Clone, Debug)]
+pub struct Programs(BTreeMap<Program, PathBuf>);
+
+impl Programs {
+    /// Looks on `PATH`, then in the cache, and else fills the cache.
+    pub async fn find_or_install() -> anyhow::Result<Self> {
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        if let Ok(found) = Self::find(&search_path, None) {
+            return Ok(found);
+        }
+        let cache = cache_folder()?;
+        let prefix = cache.join(format!("kubernetes-{KUBERNETES_VERSION}"));
+        let find = || Self::find(&search_path, Some(&prefix));
+        if let Ok(found) = find() {
+            return Ok(found);
+        }
+        let _lock = lock(&cache).await.with_context(|| format!("cannot use the cache {}", cache.display()))?;
+        // Whoever held the lock may have installed them.
+        let Err(missing) = find() else { return find() };
+        eprintln!("{missing}. Installing etcd and Kubernetes {KUBERNETES_VERSION} in {}, once.", prefix.display());
+        install(&search_path, &prefix).await.context(
+            "cannot install the control plane; put etcd, kube-apiserver, kube-scheduler, kube-controller-manager \
+             and kubectl on PATH",
+        )?;
+        find()
+    }
+
+    pub fn path(&self, program: Program) -> &Path {
+        &self.0[&program]
+    }
+
+    fn find(search_path: &OsString, prefix: Option<&Path>) -> anyhow::Result<Self> {
+        let here = std::env::current_dir().unwrap_or_default();
+        let locate = |program: Program| {
+            let on_path = which::which_in(program.name(), Some(search_path), &here).ok();
+            let found =
+                on_path.or_else(|| Some(prefix?.join("bin").join(program.name())).filter(|path| path.is_file()));
+            // They run in another folder.
+            Ok((program, here.join(found.with_context(|| format!("{} is not on PATH", program.name()))?)))
+        };
+        Program::ALL.into_iter().map(locate).collect::<anyhow::Result<_>>().map(Self)
+    }
+}
+
+fn cache_folder() -> anyhow::Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let shared = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let folder = variable("TENON_CACHE_DIR").or_else(|| Some(shared()?.join("tenon")));
+    Ok(std::path::absolute(folder.context("there is no home folder; set TENON_CACHE_DIR")?)?)
+}
+
+/// Polls, so that Ctrl-C is heard while another sandbox installs.
+async fn lock(cache: &Path) -> std::io::Result<File> {
+    fs::create_dir_all(cache)?;
+    let file = File::create(cache.join("install.lock"))?;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(fs::TryLockError::WouldBlock) => tokio::time::sleep(std::time::Duration::from_millis(200)).await,
+            Err(fs::TryLockError::Error(error)) => return Err(error),
+        }
+    }
+}
+
+/// Installs beside `prefix` and renames, so that an interrupted installation is never taken for a whole one.
+async fn install(search_path: &OsString, prefix: &Path) -> anyhow::Result<()> {
+    let staging = prefix.with_file_name("installing");
+    let remove = |folder: &Path| if folder.exists() { fs::remove_dir_all(folder) } else { Ok(()) };
+    remove(&staging)?;
+    let by_conda = match conda::find_tool(search_path) {
+        Some(tool) => conda::install(&tool, &staging).await.inspect_err(|error| eprintln!("{error:#}")).is_ok(),
+        None => false,
+    };
+    if !by_conda {
+        remove(&staging)?;
+        Releases::from_environment()?.install(&staging.join("bin")).await?;
+    }
+    if let Some(missing) = Program::ALL.iter().find(|program| !staging.join("bin").join(program.name()).is_file()) {
+        bail!("the installation has no {}", missing.name());
+    }
+    remove(prefix)?;
+    Ok(fs::rename(&staging, prefix)?)
+}

@@ -1,0 +1,201 @@
+//! One run of the sandbox: what starts in which order, and how it all stops.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
+use kube::config::Kubeconfig;
+use kube::{Api, Client, Config};
+use serde_json::json;
+use tokio::process::Command;
+use tokio::task::JoinSet;
+
+use super::control_plane::{self, KUBECONFIG, free_port};
+use super::credentials::{CONTROLLER_USER, Credentials};
+use super::directory::write_private;
+use super::processes::Processes;
+use super::{Directory, Program, Programs, kubelet};
+use crate::api;
+use crate::cloud::simulated;
+
+const CONTROLLER: &str = "controller";
+/// A program needs seconds to start. This allows for a computer that is very busy.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Options {
+    pub boot_time: Duration,
+    /// What to apply before the controller starts.
+    pub manifests: Vec<PathBuf>,
+    /// The arguments of the `tenon` command that runs as the controller, if one does.
+    pub controller: Option<Vec<OsString>>,
+}
+
+pub struct Sandbox {
+    programs: Programs,
+    processes: Processes,
+    credentials: Credentials,
+    port: u16,
+    client: Client,
+    tasks: JoinSet<()>,
+    directory: Directory,
+}
+
+impl Sandbox {
+    /// Prepares the folder. Nothing runs yet.
+    pub async fn new(directory: Directory, programs: Programs) -> anyhow::Result<Self> {
+        let (state, port) = (directory.state(), free_port()?);
+        let credentials = Credentials::generate(&state)?;
+        let kubeconfig = credentials.admin_kubeconfig(port);
+        write_private(&state.join(KUBECONFIG), &kubeconfig)?;
+        write_private(&directory.controller_kubeconfig(), &credentials.controller_kubeconfig(port))?;
+        std::os::unix::fs::symlink(programs.path(Program::Kubectl), state.join(Program::Kubectl.name()))?;
+        let mut config =
+            Config::from_custom_kubeconfig(Kubeconfig::from_yaml(&kubeconfig)?, &Default::default()).await?;
+        config.proxy_url = None;
+        let (client, processes) = (Client::try_from(config)?, Processes::new(directory.logs())?);
+        Ok(Self { programs, processes, credentials, port, client, tasks: JoinSet::new(), directory })
+    }
+
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// Starts everything, and writes the kubeconfig last.
+    pub async fn start(&mut self, options: &Options) -> anyhow::Result<()> {
+        self.run(Program::Etcd)?;
+        // The API server backs off for a second if its first call finds nobody listening.
+        let socket = self.directory.state().join(control_plane::ETCD_SOCKET);
+        self.wait_for(Program::Etcd.name(), async || socket.exists()).await?;
+        self.start_api_server().await?;
+        self.run(Program::Scheduler)?;
+        api::install::crds(&self.client, simulated::crds()).await?;
+        // Only now, or its garbage collector would not know the CRDs for half a minute.
+        self.run(Program::ControllerManager)?;
+        let version = self.client.apiserver_version().await?.git_version;
+        self.tasks.spawn(kubelet::run(self.client(), options.boot_time, version));
+        self.empower_controller().await?;
+        // No pod is admitted without it.
+        let accounts: Api<ServiceAccount> = Api::namespaced(self.client(), "default");
+        self.wait_for(Program::ControllerManager.name(), async || accounts.get("default").await.is_ok()).await?;
+        self.apply(&options.manifests).await?;
+        if let Some(arguments) = &options.controller {
+            self.start_controller(arguments).await?;
+        }
+        write_private(&self.directory.kubeconfig(), &self.credentials.admin_kubeconfig(self.port))
+    }
+
+    /// Kills the API server and starts it again. The kubeconfig is absent meanwhile, as it is until a first start.
+    pub async fn restart_api_server(&mut self) -> anyhow::Result<()> {
+        let _ = std::fs::remove_file(self.directory.kubeconfig());
+        self.processes.kill(Program::ApiServer.name()).await;
+        self.start_api_server().await?;
+        write_private(&self.directory.kubeconfig(), &self.credentials.admin_kubeconfig(self.port))
+    }
+
+    /// Waits until something ends that should keep running.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        tokio::select! {
+            error = self.processes.failure() => error,
+            Some(Err(panic)) = self.tasks.join_next() => anyhow::Error::new(panic).context("the kubelets stopped"),
+        }
+    }
+
+    /// Stops everything. After a failure the logs stay, even in a temporary folder.
+    pub async fn stop(mut self, failed: bool) {
+        self.tasks.shutdown().await;
+        self.processes.terminate(CONTROLLER).await;
+        // Their data is thrown away, so there is nothing for them to finish.
+        self.processes.kill_all().await;
+        if failed {
+            self.directory.keep();
+        }
+    }
+
+    fn run(&mut self, program: Program) -> anyhow::Result<()> {
+        let command = control_plane::command(&self.programs, program, &self.directory.state(), self.port);
+        self.processes.start(program.name(), command)
+    }
+
+    async fn start_api_server(&mut self) -> anyhow::Result<()> {
+        self.run(Program::ApiServer)?;
+        let client = self.client();
+        let is_ready = async || match http::Request::get("/readyz").body(kube::client::Body::empty()) {
+            Ok(request) => client.send(request).await.is_ok_and(|answer| answer.status().is_success()),
+            Err(_) => false,
+        };
+        self.wait_for(Program::ApiServer.name(), is_ready).await
+    }
+
+    /// Deleting this binding leaves the controller with whatever roles its ServiceAccount has been given.
+    async fn empower_controller(&self) -> anyhow::Result<()> {
+        let binding: ClusterRoleBinding = serde_json::from_value(json!({
+            "metadata": {"name": "tenon-sandbox"},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "User", "name": CONTROLLER_USER}],
+        }))?;
+        Api::all(self.client()).create(&Default::default(), &binding).await?;
+        Ok(())
+    }
+
+    async fn apply(&self, manifests: &[PathBuf]) -> anyhow::Result<()> {
+        let state = self.directory.state();
+        for path in manifests {
+            let mut kubectl = Command::new(self.programs.path(Program::Kubectl));
+            kubectl.env("KUBECONFIG", state.join(KUBECONFIG)).env("KUBECACHEDIR", state.join("kubectl-cache"));
+            kubectl.env("KUBERC", "off").args(["apply", "--recursive", "--filename"]).arg(csv_field(path));
+            kubectl.stdin(Stdio::inherit()).stdout(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);
+            let output = kubectl.spawn().context("cannot start kubectl")?.wait_with_output().await?;
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            if !output.status.success() {
+                bail!("cannot apply {}: {}", path.display(), complaint.trim());
+            }
+            eprint!("{complaint}");
+        }
+        Ok(())
+    }
+
+    async fn start_controller(&mut self, arguments: &[OsString]) -> anyhow::Result<()> {
+        let mut command = Command::new(std::env::current_exe()?);
+        let health_port = free_port()?;
+        command.args(arguments).env("KUBECONFIG", self.directory.controller_kubeconfig());
+        command.env("BIND_ADDRESS", "127.0.0.1").env("HEALTH_PROBE_PORT", health_port.to_string());
+        if std::env::var_os("METRICS_PORT").is_none() {
+            command.env("METRICS_PORT", free_port()?.to_string());
+        }
+        // Inside a pod these would lead to the cluster around it, and a proxy cannot reach this loopback.
+        for variable in ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "HTTPS_PROXY", "https_proxy"] {
+            command.env_remove(variable);
+        }
+        self.processes.start(CONTROLLER, command)?;
+        let (http, url) =
+            (reqwest::Client::builder().no_proxy().build()?, format!("http://127.0.0.1:{health_port}/readyz"));
+        self.wait_for(CONTROLLER, async || http.get(&url).send().await.is_ok_and(|answer| answer.status().is_success()))
+            .await
+    }
+
+    async fn wait_for(&mut self, name: &str, is_ready: impl AsyncFn() -> bool) -> anyhow::Result<()> {
+        let polling = async {
+            while !is_ready().await {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = tokio::time::timeout(PATIENCE, polling) => outcome,
+            error = self.processes.failure() => return Err(error),
+        };
+        outcome.map_err(|_| self.processes.blame(name, &format!("was not ready after {} s", PATIENCE.as_secs())))
+    }
+}
+
+/// kubectl reads `--filename` as a line of CSV, so a comma or a quote in a path must be quoted.
+fn csv_field(path: &std::path::Path) -> String {
+    format!("\"{}\"", path.to_string_lossy().replace('"', "\"\""))
+}

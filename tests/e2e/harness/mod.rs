@@ -1,0 +1,13 @@
+//! Starts sandboxes and controllers, and drives them as a user would.
+
+mod cluster;
+mod manifests;
+mod process;
+mod sandbox;
+mod waiting;
+
+pub use cluster::*;
+pub use manifests::*;
+pub use process::*;
+pub use sandbox::*;
+pub use waiting::*;

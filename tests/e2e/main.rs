@@ -1,0 +1,6 @@
+//! Tests that drive the `tenon` binary with kubectl, on a real control plane. One module for each topic.
+
+#[allow(dead_code, unused_imports)] // Until the modules are joined.
+mod harness;
+
+mod sandbox;
