@@ -11,6 +11,7 @@ mod cluster;
 mod cloud;
 
 mod model;
+mod scheduling;
 
 mod sandbox;
 

@@ -54,7 +54,7 @@ pub enum Phase {
 }
 
 /// The controller that would recreate a pod.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Owner {
     #[default]
     None,

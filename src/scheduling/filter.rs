@@ -1,0 +1,192 @@
+//! kube-scheduler's filters: whether a pod may go on a host.
+
+use std::fmt;
+
+use super::host::{Host, HostId};
+use super::kind::{Kind, KindId, SpreadRule};
+use super::layout::{DEFAULT_PROFILE, Layout};
+use super::topology::{DomainId, HOST_KEY, KeyId, Tally, TallyId};
+use super::volumes::{Attached, VolumeFault};
+use crate::model::{Plugin, Profile, Symbol, Taint};
+
+/// The rule that keeps a pod off a host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    Resource(Symbol),
+    Taint(Taint),
+    NodeAffinity,
+    HostPort(u16),
+    Disk,
+    VolumePlace,
+    /// With the CSI driver.
+    VolumeLimit(Symbol),
+    /// These three have the topology key.
+    Spread(Symbol),
+    Affinity(Symbol),
+    AntiAffinity(Symbol),
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resource(name) => write!(f, "too little {name}"),
+            Self::Taint(taint) => write!(f, "the pod does not tolerate the taint {taint}"),
+            Self::NodeAffinity => write!(f, "the pod's node selector or node affinity does not match"),
+            Self::HostPort(port) => write!(f, "host port {port} is taken"),
+            Self::Disk => write!(f, "another pod there mounts the same disk"),
+            Self::VolumePlace => write!(f, "the pod's volumes cannot be reached from there"),
+            Self::VolumeLimit(driver) => write!(f, "{driver} can attach no more volumes"),
+            Self::Spread(key) => write!(f, "the pod's topology spread over {key} would be broken"),
+            Self::Affinity(key) => write!(f, "the pod's affinity finds no matching pod in the same {key}"),
+            Self::AntiAffinity(key) => write!(f, "pod anti-affinity on {key} rules it out"),
+        }
+    }
+}
+
+/// One pod, about to be tried on many hosts of a layout that does not change meanwhile.
+pub struct Probe<'l, 'a> {
+    pub(super) layout: &'l Layout<'a>,
+    pub(super) kind: &'l Kind<'a>,
+    pub(super) profile: &'l Profile,
+    /// For each hard spread rule, the count in its emptiest domain.
+    floors: Vec<u32>,
+    /// No pod matches its affinity but itself, so it may start anywhere.
+    founds_group: bool,
+    checks_resources: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub fn probe(&self, kind: KindId) -> Probe<'_, 'a> {
+        let kind = &self.kinds[kind];
+        let profile = kind.profile.unwrap_or(&DEFAULT_PROFILE);
+        let alone = |tally: &TallyId| self.topology.tallies[*tally].is_empty() && kind.counted_in.contains(tally);
+        Probe {
+            layout: self,
+            kind,
+            profile,
+            floors: kind.rules.spreads.iter().map(|rule| self.floor(rule)).collect(),
+            founds_group: kind.rules.affinity.iter().all(alone),
+            checks_resources: profile.filters(Plugin::NodeResourcesFit),
+        }
+    }
+
+    fn floor(&self, rule: &SpreadRule) -> u32 {
+        let tally = &self.topology.tallies[rule.tally];
+        let Some(scope) = tally.scope else { return 0 };
+        let existing = &self.topology.scopes[scope].domains;
+        let unborn = rule.launchable.iter().filter(|domain| !existing.contains_key(domain));
+        let domains = existing.len() + unborn.clone().count();
+        if domains < rule.min_domains as usize || tally.counts.len() < domains {
+            return 0;
+        }
+        existing.keys().chain(unborn).map(|domain| tally.count(*domain)).min().unwrap_or(0)
+    }
+}
+
+impl Probe<'_, '_> {
+    /// What would keep the pod's volumes from working on any node.
+    pub fn volume_fault(&self) -> Option<VolumeFault> {
+        let volumes = &self.kind.volumes;
+        let taken = |claim| self.layout.exclusive_claims.get(claim).is_some_and(|users| *users > 0);
+        let in_use =
+            || volumes.exclusive.iter().find(|claim| taken(claim)).map(|claim| VolumeFault::InUse(claim.name.clone()));
+        volumes.fault.clone().or_else(in_use)
+    }
+
+    #[inline]
+    pub fn has_room(&self, host: HostId) -> bool {
+        self.kind.class.requests.fits_in(&self.layout.hosts[host].free) || !self.checks_resources
+    }
+
+    #[inline]
+    pub fn fits(&self, host: HostId) -> bool {
+        self.has_room(host) && self.rule_misfit(host).is_none()
+    }
+
+    /// Whether the pod fits but for its topology rules. Placing other pods never turns this from no to yes.
+    pub fn fits_locally(&self, host: HostId) -> bool {
+        self.has_room(host) && self.local_misfit(&self.layout.hosts[host]).is_none()
+    }
+
+    pub fn misfit(&self, host: HostId) -> Option<Misfit> {
+        let short = || {
+            self.kind.class.requests.shortfall(&self.layout.hosts[host].free).map(|name| Misfit::Resource(name.into()))
+        };
+        self.rule_misfit(host).or_else(|| if self.has_room(host) { None } else { short() })
+    }
+
+    fn rule_misfit(&self, host: HostId) -> Option<Misfit> {
+        let host = &self.layout.hosts[host];
+        self.local_misfit(host).or_else(|| self.topology_misfit(|key| Some(host.domains[key])))
+    }
+
+    fn local_misfit(&self, host: &Host<'_>) -> Option<Misfit> {
+        let (kind, on) = (self.kind, |plugin| self.profile.filters(plugin));
+        if let Some(taint) = kind.class.barring_taint(&host.taints).filter(|_| on(Plugin::TaintToleration)) {
+            return Some(Misfit::Taint(taint.clone()));
+        }
+        if !kind.class.selects_node(&host.name, &host.labels) && on(Plugin::NodeAffinity) {
+            return Some(Misfit::NodeAffinity);
+        }
+        for other in host.exclusive.iter().map(|other| &self.layout.kinds[*other]) {
+            if let Some(port) = kind.port_clash(other).filter(|_| on(Plugin::NodePorts)) {
+                return Some(Misfit::HostPort(port));
+            }
+            if kind.disk_clash(other) && on(Plugin::VolumeRestrictions) {
+                return Some(Misfit::Disk);
+            }
+        }
+        if !kind.volumes.reach(&host.name, &host.labels) && on(Plugin::VolumeBinding) {
+            return Some(Misfit::VolumePlace);
+        }
+        let over = kind.volumes.attached.iter().find(|volume| self.passes_limit(host, volume));
+        over.filter(|_| on(Plugin::NodeVolumeLimits)).map(|volume| Misfit::VolumeLimit(volume.driver.clone()))
+    }
+
+    fn passes_limit(&self, host: &Host<'_>, volume: &Attached) -> bool {
+        let Some(limit) = host.volume_limit(&volume.driver).filter(|_| !host.attached.contains(volume)) else {
+            return false;
+        };
+        let all = host.attached.iter().chain(&self.kind.volumes.attached).filter(|other| other.driver == volume.driver);
+        all.map(|other| &other.claim).collect::<std::collections::BTreeSet<_>>().len() > limit as usize
+    }
+
+    /// What would refuse the pod in one domain of one key, or on a node without that key.
+    pub fn domain_misfit(&self, key: KeyId, domain: Option<DomainId>) -> Option<Misfit> {
+        self.topology_misfit(|asked| (asked == key).then_some(domain))
+    }
+
+    /// Whether the pod must share a node with some other pod.
+    pub fn follows_to_host(&self) -> bool {
+        self.kind.rules.affinity.iter().any(|tally| self.tally(*tally).key == HOST_KEY)
+    }
+
+    pub fn founds_group(&self) -> bool {
+        self.founds_group
+    }
+
+    pub(super) fn tally(&self, id: TallyId) -> &Tally {
+        &self.layout.topology.tallies[id]
+    }
+
+    /// `domain_of` gives `None` for a key that is not in question, and `Some(None)` for a missing label.
+    fn topology_misfit(&self, domain_of: impl Fn(KeyId) -> Option<Option<DomainId>>) -> Option<Misfit> {
+        let rules = &self.kind.rules;
+        let count =
+            |id: TallyId| domain_of(self.tally(id).key).map(|domain| domain.map(|domain| self.tally(id).count(domain)));
+        let key = |id: TallyId| self.layout.topology.key_name(self.tally(id).key).clone();
+        for (rule, floor) in rules.spreads.iter().zip(&self.floors) {
+            let too_many = |count: u32| (count + u32::from(rule.matches_self)).saturating_sub(*floor) > rule.max_skew;
+            if count(rule.tally).is_some_and(|count| count.is_none_or(too_many)) {
+                return Some(Misfit::Spread(key(rule.tally)));
+            }
+        }
+        let unmet =
+            |id: &&TallyId| count(**id).is_some_and(|count| count.is_none_or(|count| count == 0 && !self.founds_group));
+        if let Some(id) = rules.affinity.iter().find(unmet) {
+            return Some(Misfit::Affinity(key(*id)));
+        }
+        let mut apart = rules.anti_affinity.iter().chain(&rules.repelled_by);
+        apart.find(|id| count(**id).flatten().is_some_and(|count| count > 0)).map(|id| Misfit::AntiAffinity(key(*id)))
+    }
+}

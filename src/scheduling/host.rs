@@ -1,0 +1,155 @@
+//! A place for pods: a node, a claim that is still booting, or a launch that is only planned.
+
+use std::collections::BTreeMap;
+
+use super::estimate::Estimates;
+use super::kind::KindId;
+use super::topology::DomainId;
+use super::volumes::Attached;
+use crate::model::{Claim, CsiNode, Labels, Node, Resources, Snapshot, Symbol, Taint, keys};
+
+pub type HostId = usize;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// kube-scheduler may place pods on it now.
+    Open,
+    /// Initialized, and cordoned by Tenon until its planned pods are bound.
+    Held,
+    Booting,
+    #[default]
+    Planned,
+    /// Leaving or not Ready. Its pods still count in topology rules.
+    Closed,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Host<'a> {
+    pub name: Symbol,
+    pub labels: Labels,
+    /// Those that will remain once it has started, and a person's cordon as the taint that stands for it.
+    pub taints: Vec<Taint>,
+    pub standing: Standing,
+    pub allocatable: Resources,
+    pub node: Option<&'a Node>,
+    pub claim: Option<&'a Claim>,
+    /// The limit of every CSI driver, until the drivers have published their own.
+    pub max_volumes: Option<u32>,
+    pub(super) csi: Option<&'a CsiNode>,
+    pub(super) free: Resources,
+    /// What its pods ask, as scoring counts it.
+    pub(super) scored: Resources,
+    /// Its pods that use a host port or an inline disk.
+    pub(super) exclusive: Vec<KindId>,
+    /// One entry for each pod that uses the volume.
+    pub(super) attached: Vec<Attached>,
+    /// Its domain under each topology key.
+    pub(super) domains: Vec<Option<DomainId>>,
+}
+
+impl<'a> Host<'a> {
+    pub fn planned(
+        name: Symbol,
+        labels: &Labels,
+        taints: Vec<Taint>,
+        allocatable: Resources,
+        max_volumes: Option<u32>,
+    ) -> Self {
+        Self {
+            labels: labels.with(keys::HOSTNAME, name.clone()),
+            name,
+            taints,
+            allocatable,
+            max_volumes,
+            ..Self::default()
+        }
+    }
+
+    /// Every node, and every claim that has none yet.
+    pub(super) fn all(snapshot: &'a Snapshot) -> Vec<Self> {
+        let mut estimates = BTreeMap::new();
+        let mut booting = |claim: &'a Claim| {
+            let estimates =
+                estimates.entry(claim.spec.class_name()).or_insert_with(|| Estimates::new(snapshot, &claim.spec));
+            Self::booting(snapshot, claim, estimates)
+        };
+        let mut hosts = Vec::with_capacity(snapshot.nodes().len());
+        for node in snapshot.nodes().values() {
+            let mut host = match snapshot.claim_of(node) {
+                Some(claim) if !claim.is_initialized() && !claim.is_leaving() => booting(claim).joined_by(node),
+                claim => Self::running(node, claim.map(|claim| &**claim)),
+            };
+            host.csi = snapshot.csi_nodes.get(&node.name);
+            hosts.push(host);
+        }
+        // An initialized claim whose node has gone will not get another.
+        let waiting = snapshot.claims().values().filter(|claim| !claim.is_initialized() && !claim.is_leaving());
+        hosts.extend(waiting.filter(|claim| snapshot.node_of(claim).is_none()).map(|claim| booting(claim)));
+        hosts
+    }
+
+    fn running(node: &'a Node, claim: Option<&'a Claim>) -> Self {
+        let closed = !node.is_ready() || node.deleted.is_some() || claim.is_some_and(Claim::is_leaving);
+        let standing = match (closed, node.is_held()) {
+            (true, _) => Standing::Closed,
+            (false, true) => Standing::Held,
+            (false, false) => Standing::Open,
+        };
+        Self {
+            name: node.name.clone(),
+            labels: node.labels.clone(),
+            taints: lasting_taints(node).collect(),
+            standing,
+            allocatable: node.allocatable.clone(),
+            node: Some(node),
+            claim,
+            ..Self::default()
+        }
+    }
+
+    fn booting(snapshot: &Snapshot, claim: &'a Claim, estimates: &Estimates<'_>) -> Self {
+        let catalog = snapshot.catalog_for(&claim.spec);
+        let offering = claim.offering().and_then(|key| catalog.find(&key));
+        let kind = offering.map(|offering| catalog.type_of(offering));
+        let labels = offering.map(|offering| catalog.labels(offering)).unwrap_or_default().merged(&claim.labels);
+        let mut allocatable = kind.map_or_else(|| claim.status.allocatable.clone(), |kind| estimates.allocatable(kind));
+        // The claim's own requests cover resources that the catalogue does not know, and a type that has left it.
+        for (name, asked) in claim.requests.iter() {
+            if allocatable.get(name) == 0 {
+                allocatable.set(name, asked);
+            }
+        }
+        let max_volumes = kind.and_then(|kind| kind.max_volumes);
+        let host = Self::planned(claim.name.clone(), &labels, claim.spec.taints.clone(), allocatable, max_volumes);
+        Self { standing: Standing::Booting, claim: Some(claim), ..host }
+    }
+
+    /// A booting claim whose node has appeared, but may not have its labels or its devices yet.
+    fn joined_by(mut self, node: &'a Node) -> Self {
+        self.name = node.name.clone();
+        self.labels = self.labels.merged(&node.labels);
+        node.allocatable.iter().for_each(|(name, amount)| self.allocatable.set(name, amount));
+        let startup = self.claim.map_or(&[][..], |claim| &claim.spec.startup_taints);
+        let lasting = |taint: &Taint| !taint.is_temporary() && !startup.iter().any(|own| own.same_as(taint));
+        self.taints.extend(lasting_taints(node).filter(lasting));
+        self.node = Some(node);
+        self
+    }
+
+    pub fn free(&self) -> &Resources {
+        &self.free
+    }
+
+    pub fn is_virtual(&self) -> bool {
+        self.node.is_some_and(Node::is_virtual)
+    }
+
+    pub(super) fn volume_limit(&self, driver: &Symbol) -> Option<u32> {
+        self.csi.and_then(|csi| csi.limits.get(driver).copied()).unwrap_or(self.max_volumes)
+    }
+}
+
+fn lasting_taints(node: &Node) -> impl Iterator<Item = Taint> {
+    let cordon = (node.cordoned && !node.is_held()).then(Taint::cordon);
+    node.taints.iter().filter(|taint| taint.key != keys::CORDON_TAINT).cloned().chain(cordon)
+}

@@ -1,0 +1,71 @@
+//! Pods that every scheduling rule treats alike, with those rules resolved to tallies.
+
+use super::topology::{DomainId, TallyId};
+use super::volumes::VolumeNeeds;
+use crate::model::{Labels, Owner, PodClass, Profile, Shared, Symbol};
+
+pub type KindId = usize;
+
+#[derive(Clone, Debug)]
+pub struct Kind<'a> {
+    pub namespace: Symbol,
+    pub labels: Labels,
+    pub owner: Owner,
+    pub class: Shared<PodClass>,
+    pub terminating: bool,
+    pub volumes: VolumeNeeds<'a>,
+    /// `None` when the pod names a scheduler that Tenon does not know.
+    pub profile: Option<&'a Profile>,
+    /// The tallies that a pod of this kind adds to.
+    pub counted_in: Vec<TallyId>,
+    /// Empty unless the layout was asked to place pods of this kind.
+    pub rules: Rules,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    /// For each required affinity term, the pods that match all of them.
+    pub affinity: Vec<TallyId>,
+    /// The pods that its own required anti-affinity terms match.
+    pub anti_affinity: Vec<TallyId>,
+    /// The pods whose required anti-affinity matches it.
+    pub repelled_by: Vec<TallyId>,
+    pub spreads: Vec<SpreadRule>,
+    pub soft_spreads: Vec<SpreadRule>,
+    /// The soft spreads are kube-scheduler's defaults, not the pod's own.
+    pub default_spreads: bool,
+    /// Pods that draw it (or, with a negative weight, push it away), by its preferences and by theirs.
+    pub attractions: Vec<(TallyId, i64)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SpreadRule {
+    pub tally: TallyId,
+    pub max_skew: u32,
+    pub min_domains: u32,
+    pub matches_self: bool,
+    /// Domains in which a node could be launched for the pod. They count whether or not they have one.
+    pub launchable: Vec<DomainId>,
+}
+
+impl Kind<'_> {
+    /// Every tally that can refuse the pod.
+    pub fn hard_tallies(&self) -> impl Iterator<Item = TallyId> {
+        let Rules { affinity, anti_affinity, repelled_by, spreads, .. } = &self.rules;
+        affinity.iter().chain(anti_affinity).chain(repelled_by).copied().chain(spreads.iter().map(|rule| rule.tally))
+    }
+
+    /// Whether the two can never share a node because of a host port or an inline disk.
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        self.port_clash(other).is_some() || self.disk_clash(other)
+    }
+
+    pub(super) fn port_clash(&self, other: &Self) -> Option<u16> {
+        let taken = |port| other.class.host_ports.iter().any(|own| own.conflicts_with(port));
+        self.class.host_ports.iter().find(|port| taken(port)).map(|port| port.port)
+    }
+
+    pub(super) fn disk_clash(&self, other: &Self) -> bool {
+        self.class.disks.iter().any(|disk| other.class.disks.iter().any(|own| own.conflicts_with(disk)))
+    }
+}

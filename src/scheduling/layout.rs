@@ -1,0 +1,285 @@
+//! Hosts and the pods on them, with a journal so that any trial can be taken back.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::daemons::{Daemon, daemons};
+use super::host::{Host, HostId, Standing};
+use super::kind::{Kind, KindId, Rules};
+use super::rulebook;
+use super::topology::{DomainId, KeyId, Topology};
+use super::volumes::VolumeNeeds;
+use crate::model::{Labels, ObjectKey, Owner, Pod, PodClass, Profile, Shared, Snapshot, Symbol};
+
+pub(super) static DEFAULT_PROFILE: LazyLock<Profile> = LazyLock::new(Profile::default);
+
+#[derive(Clone)]
+pub struct Layout<'a> {
+    pub snapshot: &'a Snapshot,
+    pub(super) hosts: Vec<Host<'a>>,
+    pub(super) kinds: Vec<Kind<'a>>,
+    pub(super) topology: Topology,
+    /// How many pods have each `ReadWriteOncePod` claim.
+    pub(super) exclusive_claims: FxHashMap<ObjectKey, u32>,
+    /// How many nodes hold each image.
+    pub(super) image_spread: FxHashMap<&'a Symbol, usize>,
+    daemons: Vec<KindId>,
+    host_ids: FxHashMap<Symbol, HostId>,
+    kind_ids: FxHashMap<KindKey<'a>, KindId>,
+    journal: Vec<Step>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct KindKey<'a> {
+    namespace: &'a Symbol,
+    labels: &'a Labels,
+    owner: &'a Owner,
+    volume_claims: &'a [Symbol],
+    class: Shared<PodClass>,
+    terminating: bool,
+}
+
+impl<'a> KindKey<'a> {
+    fn new(pod: &'a Pod, class: &Shared<PodClass>, terminating: bool) -> Self {
+        let Pod { key, labels, owner, volume_claims, .. } = pod;
+        Self { namespace: &key.namespace, labels, owner, volume_claims, class: class.clone(), terminating }
+    }
+}
+
+#[derive(Clone)]
+enum Step {
+    Placed(KindId, HostId),
+    Lifted(KindId, HostId),
+    Pinned(KindId, Vec<Option<DomainId>>),
+    Added,
+    Restood(HostId, Standing),
+}
+
+/// A state of the layout to return to.
+#[derive(Clone, Copy)]
+pub struct Checkpoint(usize);
+
+impl<'a> Layout<'a> {
+    /// The cluster as it stands, ready to place the given pods, each under the given class. Returns their kinds too.
+    pub fn new<'p>(
+        snapshot: &'a Snapshot,
+        placeable: impl IntoIterator<Item = (&'a Pod, &'p Shared<PodClass>)>,
+    ) -> (Self, Vec<KindId>) {
+        let mut layout = Self {
+            snapshot,
+            hosts: Vec::new(),
+            kinds: Vec::new(),
+            topology: Topology::default(),
+            exclusive_claims: FxHashMap::default(),
+            image_spread: FxHashMap::default(),
+            daemons: Vec::new(),
+            host_ids: FxHashMap::default(),
+            kind_ids: FxHashMap::default(),
+            journal: Vec::new(),
+        };
+        let asked: Vec<KindId> = placeable.into_iter().map(|(pod, class)| layout.intern(pod, class, false)).collect();
+        let placeable = layout.kinds.len();
+        layout.daemons = daemons(snapshot).into_iter().map(|daemon| layout.add_daemon(daemon)).collect();
+        let hosts = Host::all(snapshot);
+        let mut residents = Vec::with_capacity(snapshot.pods().len());
+        let mut ends = Vec::with_capacity(hosts.len());
+        for host in &hosts {
+            let pods =
+                host.node.map_or(&[][..], |node| snapshot.pods_on(&node.name)).iter().filter(|pod| !pod.is_finished());
+            residents.extend(pods.map(|pod| layout.intern(pod, &pod.class, pod.deleted.is_some())));
+            ends.push(residents.len());
+            for (image, _) in host.node.iter().flat_map(|node| &node.images) {
+                *layout.image_spread.entry(image).or_default() += 1;
+            }
+        }
+        layout.topology = rulebook::resolve(snapshot, &mut layout.kinds, placeable);
+        let mut start = 0;
+        for (host, end) in hosts.into_iter().zip(ends) {
+            layout.host_ids.insert(host.name.clone(), layout.hosts.len());
+            layout.populate(host, &residents[start..end]);
+            start = end;
+        }
+        layout.journal.clear();
+        (layout, asked)
+    }
+
+    fn intern(&mut self, pod: &'a Pod, class: &Shared<PodClass>, terminating: bool) -> KindId {
+        *self.kind_ids.entry(KindKey::new(pod, class, terminating)).or_insert_with(|| {
+            let name = class.scheduler.as_deref().unwrap_or(Profile::DEFAULT_NAME);
+            self.kinds.push(Kind {
+                namespace: pod.key.namespace.clone(),
+                labels: pod.labels.clone(),
+                owner: pod.owner.clone(),
+                class: class.clone(),
+                terminating,
+                volumes: VolumeNeeds::of(self.snapshot, pod),
+                profile: self
+                    .snapshot
+                    .profiles
+                    .get(name)
+                    .or((name == Profile::DEFAULT_NAME).then_some(&DEFAULT_PROFILE)),
+                counted_in: Vec::new(),
+                rules: Rules::default(),
+            });
+            self.kinds.len() - 1
+        })
+    }
+
+    fn add_daemon(&mut self, Daemon { key, labels, class }: Daemon) -> KindId {
+        self.kinds.push(Kind {
+            namespace: key.namespace,
+            labels,
+            owner: Owner::DaemonSet(key.name),
+            class,
+            terminating: false,
+            volumes: VolumeNeeds::default(),
+            profile: None,
+            counted_in: Vec::new(),
+            rules: Rules::default(),
+        });
+        self.kinds.len() - 1
+    }
+
+    /// Adds a host with its pods, and with the DaemonSet pods that it has yet to get.
+    fn populate(&mut self, mut host: Host<'a>, residents: &[KindId]) -> HostId {
+        let id = self.hosts.len();
+        self.topology.enter(id, &mut host);
+        host.free = host.allocatable.clone();
+        let expects_daemons = host.standing != Standing::Closed && !host.is_virtual();
+        self.hosts.push(host);
+        self.journal.push(Step::Added);
+        residents.iter().for_each(|kind| self.occupy(*kind, id, true));
+        for index in 0..if expects_daemons { self.daemons.len() } else { 0 } {
+            let (daemon, host) = (&self.kinds[self.daemons[index]], &self.hosts[id]);
+            let is_it = |kind: &KindId| {
+                self.kinds[*kind].owner == daemon.owner && self.kinds[*kind].namespace == daemon.namespace
+            };
+            if !residents.iter().any(is_it)
+                && daemon.class.barring_taint(&host.taints).is_none()
+                && daemon.class.selects_node(&host.name, &host.labels)
+            {
+                self.place(self.daemons[index], id);
+            }
+        }
+        id
+    }
+
+    fn occupy(&mut self, id: KindId, host_id: HostId, add: bool) {
+        let (kind, host) = (&self.kinds[id], &mut self.hosts[host_id]);
+        if add {
+            host.free -= &kind.class.requests;
+            host.scored += &kind.class.scored_requests;
+            host.attached.extend_from_slice(&kind.volumes.attached);
+            if !kind.class.host_ports.is_empty() || !kind.class.disks.is_empty() {
+                host.exclusive.push(id);
+            }
+        } else {
+            host.free += &kind.class.requests;
+            host.scored -= &kind.class.scored_requests;
+            kind.volumes.attached.iter().for_each(|volume| remove_one(&mut host.attached, volume));
+            remove_one(&mut host.exclusive, &id);
+        }
+        for claim in &kind.volumes.exclusive {
+            let users = self.exclusive_claims.entry(claim.clone()).or_default();
+            *users = if add { *users + 1 } else { users.saturating_sub(1) };
+        }
+        self.topology.count(&kind.counted_in, &host.domains, Some(host_id), kind.terminating, add);
+    }
+
+    pub fn hosts(&self) -> &[Host<'a>] {
+        &self.hosts
+    }
+
+    /// The host of a node or a booting claim.
+    pub fn host_named(&self, name: &str) -> Option<HostId> {
+        self.host_ids.get(name).copied()
+    }
+
+    pub fn kind(&self, id: KindId) -> &Kind<'a> {
+        &self.kinds[id]
+    }
+
+    pub fn daemons(&self) -> &[KindId] {
+        &self.daemons
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    pub fn domain(&mut self, key: KeyId, value: &Symbol) -> DomainId {
+        self.topology.domain(key, value)
+    }
+
+    pub fn domain_of(&self, host: HostId, key: KeyId) -> Option<DomainId> {
+        self.hosts[host].domains[key]
+    }
+
+    /// Makes one of a kind's hard spread rules count domains that may have no node yet.
+    pub fn widen_spread(&mut self, kind: KindId, rule: usize, launchable: Vec<DomainId>) {
+        self.kinds[kind].rules.spreads[rule].launchable = launchable;
+    }
+
+    /// Adds a planned node, which carries its DaemonSet pods as a real one will.
+    pub fn add_host(&mut self, host: Host<'a>) -> HostId {
+        self.populate(host, &[])
+    }
+
+    pub fn set_standing(&mut self, host: HostId, standing: Standing) {
+        let old = std::mem::replace(&mut self.hosts[host].standing, standing);
+        self.journal.push(Step::Restood(host, old));
+    }
+
+    /// Puts a pod on a host, whether or not it fits.
+    pub fn place(&mut self, kind: KindId, host: HostId) {
+        self.occupy(kind, host, true);
+        self.journal.push(Step::Placed(kind, host));
+    }
+
+    /// Takes a pod off the node that it is bound to.
+    pub fn lift(&mut self, pod: &'a Pod) {
+        let host = pod.node.as_ref().and_then(|node| self.host_named(node));
+        let kind = self.kind_ids.get(&KindKey::new(pod, &pod.class, pod.deleted.is_some())).copied();
+        if let (Some(kind), Some(host), false) = (kind, host, pod.is_finished()) {
+            self.occupy(kind, host, false);
+            self.journal.push(Step::Lifted(kind, host));
+        }
+    }
+
+    /// Counts a pod in the given domains before its node is chosen.
+    pub fn pin(&mut self, kind: KindId, pins: &[(KeyId, Option<DomainId>)]) {
+        let mut domains = vec![None; pins.iter().map(|(key, _)| key + 1).max().unwrap_or(0)];
+        pins.iter().for_each(|(key, domain)| domains[*key] = *domain);
+        self.topology.count(&self.kinds[kind].counted_in, &domains, None, false, true);
+        self.journal.push(Step::Pinned(kind, domains));
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint(self.journal.len())
+    }
+
+    pub fn rewind(&mut self, checkpoint: Checkpoint) {
+        for step in self.journal.split_off(checkpoint.0).into_iter().rev() {
+            match step {
+                Step::Placed(kind, host) => self.occupy(kind, host, false),
+                Step::Lifted(kind, host) => self.occupy(kind, host, true),
+                Step::Pinned(kind, domains) => {
+                    self.topology.count(&self.kinds[kind].counted_in, &domains, None, false, false)
+                }
+                Step::Restood(host, standing) => self.hosts[host].standing = standing,
+                Step::Added => {
+                    if let Some(host) = self.hosts.pop() {
+                        self.topology.leave(self.hosts.len(), &host);
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn remove_one<T: PartialEq>(list: &mut Vec<T>, entry: &T) {
+    if let Some(at) = list.iter().position(|own| own == entry) {
+        list.swap_remove(at);
+    }
+}

@@ -1,0 +1,23 @@
+//! Can this pod go there, and where would kube-scheduler put it.
+//!
+//! A [`Layout`] is a scratch copy of the cluster on which planners try pods and nodes out, and take them back.
+
+mod daemons;
+mod estimate;
+mod filter;
+mod host;
+mod kind;
+mod layout;
+mod rulebook;
+mod score;
+mod topology;
+mod volumes;
+
+pub use daemons::Daemon;
+pub use estimate::Estimates;
+pub use filter::{Misfit, Probe};
+pub use host::{Host, HostId, Standing};
+pub use kind::{Kind, KindId, SpreadRule};
+pub use layout::{Checkpoint, Layout};
+pub use topology::{DomainId, HOST_KEY, KeyId, TallyId};
+pub use volumes::VolumeFault;

@@ -1,0 +1,233 @@
+//! Turns the selectors in pods' rules into tallies, and finds which kinds each tally counts.
+
+use rustc_hash::FxHashMap;
+
+use super::kind::{Kind, SpreadRule};
+use super::topology::{KeyId, ScopeId, ScopeRule, TallyId, Topology};
+use crate::model::{Labels, Owner, Plugin, PodClass, PodTerm, Selector, Shared, Snapshot, Spread, Symbol, keys};
+
+/// kube-scheduler's built-in soft spread for pods that name none: each key with its `maxSkew`.
+const DEFAULT_SPREADS: [(&str, u32); 2] = [(keys::HOSTNAME, 3), (keys::ZONE, 5)];
+
+/// Which pods a rule is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Subject {
+    /// Those that match every term.
+    Terms(Vec<PodTerm>),
+    /// Those of one controller in one namespace.
+    Siblings(Symbol, Owner),
+}
+
+/// What it means for a pod to be a rule's subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Role {
+    Counted,
+    /// For these three the tally counts the pods that have the rule.
+    Repelled,
+    Required,
+    Preferred(i32),
+}
+
+struct Entry {
+    subject: Subject,
+    role: Role,
+    tally: TallyId,
+}
+
+struct Rulebook<'a> {
+    snapshot: &'a Snapshot,
+    topology: Topology,
+    tallies: FxHashMap<(Subject, Role, KeyId, Option<ScopeId>), TallyId>,
+    scopes: FxHashMap<ScopeRule, ScopeId>,
+    entries: Vec<Entry>,
+    by_label: FxHashMap<(Symbol, Symbol), Vec<usize>>,
+    by_owner: FxHashMap<Owner, Vec<usize>>,
+    unindexed: Vec<usize>,
+}
+
+/// Fills in the tallies of all kinds, and the rules of the first `placeable`.
+pub(super) fn resolve(snapshot: &Snapshot, kinds: &mut [Kind<'_>], placeable: usize) -> Topology {
+    let mut book = Rulebook {
+        snapshot,
+        topology: Topology::default(),
+        tallies: FxHashMap::default(),
+        scopes: FxHashMap::default(),
+        entries: Vec::new(),
+        by_label: FxHashMap::default(),
+        by_owner: FxHashMap::default(),
+        unindexed: Vec::new(),
+    };
+    kinds[..placeable].iter_mut().for_each(|kind| book.add_own_rules(kind));
+    kinds.iter_mut().for_each(|kind| book.add_rules_on_others(kind));
+    if !book.entries.is_empty() {
+        kinds.iter_mut().enumerate().for_each(|(index, kind)| book.enrol(kind, index < placeable));
+    }
+    for tally in kinds[..placeable].iter().flat_map(Kind::hard_tallies) {
+        book.topology.tallies[tally].hard = true;
+    }
+    book.topology
+}
+
+impl Rulebook<'_> {
+    fn tally(&mut self, subject: Subject, role: Role, key: &Symbol, scope: Option<ScopeId>) -> TallyId {
+        let identity = (subject, role, self.topology.key(key), scope);
+        if let Some(tally) = self.tallies.get(&identity) {
+            return *tally;
+        }
+        let (tally, entry) = (self.topology.add_tally(identity.2, scope), self.entries.len());
+        match &identity.0 {
+            Subject::Siblings(_, owner) => self.by_owner.entry(owner.clone()).or_default().push(entry),
+            Subject::Terms(terms) => match terms.iter().find_map(|term| term.selector.anchor()) {
+                Some(anchor) => {
+                    for value in &anchor.values {
+                        self.by_label.entry((anchor.key.clone(), value.clone())).or_default().push(entry);
+                    }
+                }
+                None => self.unindexed.push(entry),
+            },
+        }
+        self.entries.push(Entry { subject: identity.0.clone(), role, tally });
+        self.tallies.insert(identity, tally);
+        tally
+    }
+
+    fn term_tally(&mut self, term: &PodTerm, role: Role) -> TallyId {
+        self.tally(Subject::Terms(vec![term.clone()]), role, &term.topology_key, None)
+    }
+
+    fn add_own_rules(&mut self, kind: &mut Kind<'_>) {
+        let class = kind.class.clone();
+        let filters = |plugin| kind.profile.is_none_or(|profile| profile.filters(plugin));
+        let (affinities, spreads) = (filters(Plugin::InterPodAffinity), filters(Plugin::PodTopologySpread));
+        if affinities {
+            for term in &class.affinity {
+                let all = Subject::Terms(class.affinity.clone());
+                kind.rules.affinity.push(self.tally(all, Role::Counted, &term.topology_key, None));
+            }
+            kind.rules.anti_affinity =
+                class.anti_affinity.iter().map(|term| self.term_tally(term, Role::Counted)).collect();
+        }
+        for preference in &class.preferred_pods {
+            kind.rules.attractions.push((self.term_tally(&preference.term, Role::Counted), preference.weight.into()));
+        }
+        for spread in class.spreads.iter().filter(|spread| spreads || !spread.hard) {
+            let peers = class.spreads.iter().filter(|other| other.hard == spread.hard);
+            let keys = peers.map(|other| self.topology.key(&other.topology_key)).collect();
+            // kube-scheduler counts no pod for an empty selector.
+            let empty = spread.selector == Selector::All(Vec::new());
+            let subject = in_namespace(kind, if empty { Selector::Nothing } else { spread.selector.clone() });
+            let rule = self.spread_rule(kind, spread, subject, keys);
+            if spread.hard { kind.rules.spreads.push(rule) } else { kind.rules.soft_spreads.push(rule) }
+        }
+        if class.spreads.is_empty() {
+            self.add_default_spreads(kind);
+        }
+    }
+
+    fn add_default_spreads(&mut self, kind: &mut Kind<'_>) {
+        let subject = if matches!(kind.owner, Owner::ReplicaSet(_) | Owner::StatefulSet(_)) {
+            Subject::Siblings(kind.namespace.clone(), kind.owner.clone())
+        } else {
+            let services = self.snapshot.services.iter().filter(|(key, _)| key.namespace == kind.namespace);
+            let mut rules = Vec::new();
+            for (_, selector) in services.filter(|(_, selector)| selector.matches(&kind.labels)) {
+                if let Selector::All(own) = selector {
+                    rules.extend_from_slice(own);
+                }
+            }
+            if rules.is_empty() {
+                return;
+            }
+            in_namespace(kind, Selector::All(rules))
+        };
+        kind.rules.default_spreads = true;
+        for (key, max_skew) in DEFAULT_SPREADS {
+            let spread = Spread {
+                selector: Selector::Nothing,
+                topology_key: key.into(),
+                max_skew,
+                min_domains: 1,
+                hard: false,
+                honors_node_affinity: true,
+                honors_taints: false,
+            };
+            let rule = self.spread_rule(kind, &spread, subject.clone(), Vec::new());
+            kind.rules.soft_spreads.push(rule);
+        }
+    }
+
+    fn spread_rule(&mut self, kind: &Kind<'_>, spread: &Spread, subject: Subject, keys: Vec<KeyId>) -> SpreadRule {
+        let mut class = PodClass::default();
+        if spread.honors_node_affinity {
+            class.node_selector.clone_from(&kind.class.node_selector);
+            class.node_affinity.clone_from(&kind.class.node_affinity);
+        }
+        if spread.honors_taints {
+            class.tolerations.clone_from(&kind.class.tolerations);
+        }
+        let key = self.topology.key(&spread.topology_key);
+        let rule = ScopeRule { key, keys, class: Shared::new(class), honors_taints: spread.honors_taints };
+        let scope = *self.scopes.entry(rule).or_insert_with_key(|rule| self.topology.add_scope(rule.clone()));
+        SpreadRule {
+            tally: self.tally(subject, Role::Counted, &spread.topology_key, Some(scope)),
+            max_skew: spread.max_skew,
+            min_domains: spread.min_domains,
+            matches_self: spread.selector.matches(&kind.labels),
+            launchable: Vec::new(),
+        }
+    }
+
+    /// A running pod's anti-affinity refuses newcomers, and its affinities draw them.
+    fn add_rules_on_others(&mut self, kind: &mut Kind<'_>) {
+        let class = &kind.class;
+        let repelling = class.anti_affinity.iter().map(|term| (term, Role::Repelled));
+        let requiring = class.affinity.iter().map(|term| (term, Role::Required));
+        let preferring =
+            class.preferred_pods.iter().map(|preference| (&preference.term, Role::Preferred(preference.weight)));
+        kind.counted_in
+            .extend(repelling.chain(requiring).chain(preferring).map(|(term, role)| self.term_tally(term, role)));
+    }
+
+    fn enrol(&self, kind: &mut Kind<'_>, placeable: bool) {
+        let labelled = kind.labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.clone(), value.clone())));
+        let mut found: Vec<usize> =
+            labelled.chain(self.by_owner.get(&kind.owner)).flatten().chain(&self.unindexed).copied().collect();
+        found.sort_unstable();
+        found.dedup();
+        for Entry { subject, role, tally } in found.into_iter().map(|entry| &self.entries[entry]) {
+            let is_subject = match subject {
+                Subject::Terms(terms) => terms.iter().all(|term| self.selects(term, kind)),
+                Subject::Siblings(namespace, _) => *namespace == kind.namespace,
+            };
+            match role {
+                _ if !is_subject => {}
+                Role::Counted => kind.counted_in.push(*tally),
+                _ if !placeable => {}
+                Role::Repelled if kind.profile.is_some_and(|profile| !profile.filters(Plugin::InterPodAffinity)) => {}
+                Role::Repelled => kind.rules.repelled_by.push(*tally),
+                Role::Required => {
+                    kind.rules
+                        .attractions
+                        .push((*tally, kind.profile.map_or(1, |profile| profile.hard_pod_affinity_weight)));
+                }
+                Role::Preferred(weight) => kind.rules.attractions.push((*tally, i64::from(*weight))),
+            }
+        }
+    }
+
+    fn selects(&self, term: &PodTerm, kind: &Kind<'_>) -> bool {
+        let by_selector = || match self.snapshot.namespaces.get(&kind.namespace) {
+            Some(labels) => term.namespace_selector.matches(labels),
+            None => term
+                .namespace_selector
+                .matches(&Labels::from_iter([("kubernetes.io/metadata.name", kind.namespace.clone())])),
+        };
+        term.selector.matches(&kind.labels)
+            && (term.namespaces.contains(&kind.namespace)
+                || (term.namespace_selector != Selector::Nothing && by_selector()))
+    }
+}
+
+fn in_namespace(kind: &Kind<'_>, selector: Selector) -> Subject {
+    Subject::Terms(vec![PodTerm { selector, namespaces: vec![kind.namespace.clone()], ..PodTerm::default() }])
+}

@@ -1,0 +1,107 @@
+//! What a pod's PersistentVolumeClaims ask of its node.
+
+use std::fmt;
+
+use crate::model::{Labels, NodeTerm, ObjectKey, Pod, Snapshot, StorageClass, Symbol};
+
+/// The provisioner of a class whose volumes are made by hand, on nodes that already exist.
+const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+
+/// Why no node, old or new, would let the pod's volumes be used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum VolumeFault {
+    ClaimMissing(Symbol),
+    ClaimDeleting(Symbol),
+    VolumeMissing(Symbol),
+    ClassMissing(Symbol),
+    /// It must be bound before the pod can be scheduled, and a new node would not bind it.
+    Unbound(Symbol),
+    InUse(Symbol),
+}
+
+impl fmt::Display for VolumeFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ClaimMissing(claim) => write!(f, "its PersistentVolumeClaim {claim} does not exist"),
+            Self::ClaimDeleting(claim) => write!(f, "its PersistentVolumeClaim {claim} is being deleted"),
+            Self::VolumeMissing(claim) => write!(f, "the PersistentVolume of its claim {claim} does not exist"),
+            Self::ClassMissing(claim) => write!(f, "the StorageClass of its claim {claim} does not exist"),
+            Self::Unbound(claim) => {
+                write!(f, "its PersistentVolumeClaim {claim} is unbound, and a new node would not bind it")
+            }
+            Self::InUse(claim) => {
+                write!(f, "its PersistentVolumeClaim {claim} is ReadWriteOncePod and another pod has it")
+            }
+        }
+    }
+}
+
+/// A volume that counts against its driver's limit on the node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attached {
+    pub driver: Symbol,
+    pub claim: ObjectKey,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct VolumeNeeds<'a> {
+    /// For each volume that is tied down, the alternatives of which one must match the node.
+    pub places: Vec<&'a [NodeTerm]>,
+    pub attached: Vec<Attached>,
+    /// Some volume is yet to be provisioned, which only kube-scheduler can set off.
+    pub unbound: bool,
+    /// Its `ReadWriteOncePod` claims.
+    pub exclusive: Vec<ObjectKey>,
+    pub fault: Option<VolumeFault>,
+}
+
+impl<'a> VolumeNeeds<'a> {
+    pub fn of(snapshot: &'a Snapshot, pod: &Pod) -> Self {
+        let mut needs = Self::default();
+        for name in &pod.volume_claims {
+            if let Err(fault) = needs.add(snapshot, ObjectKey::new(pod.key.namespace.clone(), name.clone())) {
+                needs.fault.get_or_insert(fault(name.clone()));
+            }
+        }
+        needs
+    }
+
+    fn add(&mut self, snapshot: &'a Snapshot, key: ObjectKey) -> Result<(), fn(Symbol) -> VolumeFault> {
+        let Some(claim) = snapshot.volume_claims.get(&key) else { return Err(VolumeFault::ClaimMissing) };
+        let (driver, place) = if let Some(volume) = &claim.volume {
+            let Some(volume) = snapshot.volumes.get(volume) else { return Err(VolumeFault::VolumeMissing) };
+            (volume.driver.as_ref(), &volume.nodes)
+        } else {
+            let class = storage_class(snapshot, claim.storage_class.as_ref())?;
+            if !class.waits_for_pod || class.provisioner == NO_PROVISIONER {
+                return Err(VolumeFault::Unbound);
+            }
+            self.unbound = true;
+            (Some(&class.provisioner), &class.nodes)
+        };
+        if claim.single_pod {
+            self.exclusive.push(key.clone());
+        }
+        if !place.is_empty() {
+            self.places.push(place);
+        }
+        let attached = driver.map(|driver| Attached { driver: driver.clone(), claim: key });
+        self.attached.extend(attached.filter(|attached| !self.attached.contains(attached)));
+        if claim.deleting { Err(VolumeFault::ClaimDeleting) } else { Ok(()) }
+    }
+
+    pub fn reach(&self, name: &Symbol, labels: &Labels) -> bool {
+        self.places.iter().all(|terms| terms.iter().any(|term| term.matches(name, labels)))
+    }
+}
+
+fn storage_class<'a>(
+    snapshot: &'a Snapshot,
+    name: Option<&Symbol>,
+) -> Result<&'a StorageClass, fn(Symbol) -> VolumeFault> {
+    match name {
+        Some(name) if name.is_empty() => Err(VolumeFault::Unbound),
+        Some(name) => snapshot.storage_classes.get(name).ok_or(VolumeFault::ClassMissing),
+        None => snapshot.storage_classes.values().find(|class| class.is_default).ok_or(VolumeFault::Unbound),
+    }
+}
