@@ -1,8 +1,26 @@
 //! The custom resources that Tenon serves, and the Kubernetes value formats that they share with core objects.
+//!
+//! `schema` holds the types that `crds/` is generated from. Each kind has a module whose `read` turns an object's
+//! JSON into a model value and never fails: what cannot be read becomes that value's `fault`.
 
+pub mod admission;
+pub mod claim;
+mod condition;
+mod definition;
 pub mod duration;
+mod field;
+mod fingerprint;
 pub mod install;
+pub mod metadata;
+mod names;
+pub mod node_class;
+mod node_spec;
+pub mod pool;
 pub mod quantity;
 pub mod requirement;
+mod schema;
 pub mod taint;
 pub mod time;
+
+pub use definition::{DEFINITIONS, Definition, crds};
+pub use field::FieldError;

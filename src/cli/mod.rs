@@ -1,5 +1,6 @@
 //! Arguments and rendering. Each command has a file of its own.
 
+mod crds;
 mod forwarded;
 mod provider;
 mod sandbox;
@@ -19,6 +20,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Sandbox(sandbox::SandboxArgs),
+    Crds(crds::CrdsArgs),
 }
 
 /// Runs the `tenon` command with the process's arguments.
@@ -28,6 +30,7 @@ pub fn main() -> ExitCode {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = match Arguments::parse().command {
         Command::Sandbox(arguments) => block_on(arguments.run()),
+        Command::Crds(arguments) => arguments.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -6,6 +6,7 @@ mod annotations;
 mod catalog;
 mod claim;
 mod condition;
+mod cron_line;
 mod fingerprint;
 pub mod keys;
 mod labels;

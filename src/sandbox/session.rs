@@ -76,7 +76,7 @@ impl Sandbox {
         self.wait_for(Program::Etcd.name(), async || socket.exists()).await?;
         self.start_api_server().await?;
         self.run(Program::Scheduler)?;
-        api::install::crds(&self.client, simulated::crds()).await?;
+        api::install::crds(&self.client, [api::crds(), simulated::crds()].concat()).await?;
         // Only now, or its garbage collector would not know the CRDs for half a minute.
         self.run(Program::ControllerManager)?;
         let version = self.client.apiserver_version().await?.git_version;

@@ -3,4 +3,5 @@
 #[allow(dead_code, unused_imports)] // Until the modules are joined.
 mod harness;
 
+mod manifests;
 mod sandbox;

@@ -1,0 +1,56 @@
+//! The checks behind a pool's `ValidationSucceeded` condition: what a schema cannot say.
+
+use std::collections::BTreeSet;
+
+use crate::api::field::{AtField, Faults};
+use crate::api::{FieldError, names};
+use crate::model::{CapacityType, NODES, Operator, Pool, Requirement, keys};
+
+const TEMPLATE: &str = "spec.template";
+
+pub fn errors(pool: &Pool) -> Vec<FieldError> {
+    let template = &pool.template;
+    let mut faults = Faults::default();
+    // The name becomes the value of a label on each node.
+    faults.note(names::check_value(&pool.name).at("metadata.name"));
+    for (key, value) in template.labels.iter() {
+        let checked = names::check_pool_key(key).and(names::check_value(value));
+        faults.note(checked.at(format_args!("{TEMPLATE}.metadata.labels.{key}")));
+    }
+    for (key, _) in template.annotations.iter() {
+        faults.note(names::check_key(&key.to_lowercase()).at(format_args!("{TEMPLATE}.metadata.annotations.{key}")));
+    }
+    for (index, rule) in template.spec.requirements.iter().enumerate() {
+        faults.note(check_requirement(rule).at(format_args!("{TEMPLATE}.spec.requirements[{index}]")));
+    }
+    let mut seen = BTreeSet::new();
+    for (field, taints) in [("taints", &template.spec.taints), ("startupTaints", &template.spec.startup_taints)] {
+        for (index, taint) in taints.iter().enumerate() {
+            let mut checked = names::check_key(&taint.key).and(names::check_value(&taint.value));
+            if !seen.insert((&taint.key, taint.effect)) {
+                checked = Err(format!("{}:{:?} is listed twice; remove one", taint.key, taint.effect));
+            }
+            faults.note(checked.at(format_args!("{TEMPLATE}.spec.{field}[{index}]")));
+        }
+    }
+    if let Some(most) = pool.limits.get(NODES).filter(|most| i64::from(pool.min_nodes) > **most) {
+        let cause = format!("{} is above limits.nodes, {most}; lower it or raise the limit", pool.min_nodes);
+        faults.extend([FieldError::new("spec.minNodes", cause)]);
+    }
+    faults.all()
+}
+
+fn check_requirement(rule: &Requirement) -> Result<(), String> {
+    names::check_pool_key(&rule.key)?;
+    if matches!(rule.operator, Operator::In | Operator::NotIn) {
+        rule.values.iter().try_for_each(|value| names::check_value(value))?;
+    }
+    if rule.key == keys::CAPACITY_TYPE && rule.operator == Operator::In {
+        let known = CapacityType::ALL.iter().filter(|known| rule.values.iter().any(|value| value == known.as_str()));
+        let needed = rule.min_values.unwrap_or(1);
+        if known.count() < needed as usize {
+            return Err(format!("values must name at least {needed} of on-demand, spot and reserved"));
+        }
+    }
+    Ok(())
+}
