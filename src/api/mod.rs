@@ -9,7 +9,7 @@ mod condition;
 mod definition;
 pub mod duration;
 mod field;
-mod fingerprint;
+pub mod fingerprint;
 pub mod install;
 pub mod metadata;
 mod names;

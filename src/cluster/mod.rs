@@ -1,8 +1,27 @@
 //! Kubernetes objects and catalogues, from a watch or a file, turned into [`model`](crate::model) values.
+//!
+//! The controller follows a cluster with [`watch`]. The read-only commands gather [`Document`]s, from [`files`] or
+//! from [`list_all`], in an [`Inventory`].
 
 pub mod catalog;
+mod document;
+pub mod files;
+mod inventory;
+mod kind;
+mod list;
+mod objects;
 mod problem;
+mod served;
 pub mod table;
 mod text;
+mod watch;
 
+pub use document::Document;
+pub use inventory::Inventory;
+#[cfg(test)]
+pub use inventory::snapshot_from_yaml;
+pub use kind::Kind;
+pub use list::{list_all, pods_on};
+pub use objects::change;
 pub use problem::{Origin, Problem};
+pub use watch::{Update, watch};

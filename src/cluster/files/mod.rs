@@ -1,0 +1,30 @@
+//! What `-f` reads: files, folders and standard input, as YAML or JSON.
+//!
+//! Input is streamed, and a list is handed over an item at a time, so memory does not grow with a dump's size.
+
+mod documents;
+mod json;
+mod paths;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod yaml;
+
+pub use paths::{read, read_text};
+
+/// A JSON dump of 150,000 pods is about 2 GiB, and twice that as UTF-16.
+const MAX_FILE_BYTES: u64 = 8 << 30;
+/// etcd stores no object over 1.5 MiB.
+const MAX_OBJECT_BYTES: usize = 16 << 20;
+/// The deepest CRD schemas reach about half of this, and `serde_json` stops at 128.
+const MAX_DEPTH: usize = 100;
+/// What all the aliases in one file may stand for.
+const MAX_ALIAS_BYTES: usize = 256 << 20;
+
+fn too_large() -> String {
+    format!("an object is larger than the limit of {} MiB", MAX_OBJECT_BYTES >> 20)
+}
+
+fn too_deep() -> String {
+    format!("nesting is deeper than the limit of {MAX_DEPTH} levels")
+}

@@ -1,0 +1,228 @@
+//! Gathers documents into a snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::admission::Admission;
+use super::machines;
+use super::stand_ins::{StandIns, Workload};
+use crate::cluster::objects::{DaemonSetObject, NamespaceObject, Object, PodObject, SnapshotInfo};
+use crate::cluster::{Document, Problem};
+use crate::model::{Catalog, Change, Conditions, ObjectKey, Pool, Snapshot, StorageClass, Symbol, Time};
+
+/// Several times what a cluster of 5,000 nodes and 150,000 pods holds.
+const MAX_OBJECTS: usize = 2_000_000;
+
+pub struct Inventory {
+    snapshot: Snapshot,
+    /// Stands in for a missing creation time, so that nothing expires for lack of one.
+    now: Time,
+    /// The input is a whole cluster, so an object that it lacks does not exist.
+    is_complete: bool,
+    /// Documents are now edits to what came before.
+    is_overlay: bool,
+    taken_at: Option<Time>,
+    admission: Admission,
+    /// These wait for the end of the input, where the LimitRange or PriorityClass that applies may yet stand.
+    unadmitted: BTreeMap<ObjectKey, Box<PodObject>>,
+    daemon_sets: BTreeMap<ObjectKey, Box<DaemonSetObject>>,
+    stand_ins: StandIns,
+    written_claims: BTreeSet<Symbol>,
+    objects: usize,
+    warnings: Vec<String>,
+}
+
+impl Inventory {
+    pub fn new(catalog: Arc<Catalog>, now: Time) -> Self {
+        let mut snapshot = Snapshot::default();
+        snapshot.catalog = catalog;
+        Self {
+            snapshot,
+            now,
+            is_complete: false,
+            is_overlay: false,
+            taken_at: None,
+            admission: Admission::default(),
+            unadmitted: BTreeMap::new(),
+            daemon_sets: BTreeMap::new(),
+            stand_ins: StandIns::default(),
+            written_claims: BTreeSet::new(),
+            objects: 0,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Says that the documents come from a live cluster.
+    pub fn mark_complete(&mut self) {
+        self.is_complete = true;
+    }
+
+    /// When the snapshot in the input was taken, if there is one.
+    pub fn taken_at(&self) -> Option<Time> {
+        self.taken_at
+    }
+
+    /// What was assumed or set aside, each as a sentence.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    /// Adds an object, in place of any earlier one of its name. A bad field is an error in an object that somebody
+    /// wrote. In one that a cluster holds it is a warning, and the object is kept as the controller would keep it.
+    pub fn add(&mut self, document: &Document) -> Result<(), Problem> {
+        let Some(kind) = document.kind else { return Ok(()) };
+        self.objects += 1;
+        if self.objects > MAX_OBJECTS {
+            return Err(document.origin.problem(format_args!("the input is past the limit of {MAX_OBJECTS} objects")));
+        }
+        let (object, fault) = Object::parse(kind, &document.json);
+        self.report(document, fault.as_deref())?;
+        let key = document.key.clone();
+        match object {
+            Object::Pod(pod) if !document.stored && Admission::would_change(&pod.spec) => {
+                self.unadmitted.insert(key, pod);
+            }
+            Object::Pod(pod) => {
+                self.unadmitted.remove(&key);
+                self.add_pod(key, *pod, fault.as_deref());
+            }
+            Object::DaemonSet(object) if fault.is_none() => drop(self.daemon_sets.insert(key, object)),
+            Object::Workload(object) => {
+                let workload = Workload { object, fault, origin: document.origin.clone(), tops_up: self.is_overlay };
+                self.stand_ins.add(kind, key, workload);
+            }
+            Object::PriorityClass(class) => drop(self.admission.priorities.insert(key.name, class)),
+            Object::RuntimeClass(class) => drop(self.admission.runtimes.insert(key.name, class)),
+            Object::SnapshotInfo(info) => self.add_info(document, &info)?,
+            object => object.into_change(key, fault).map_or(Ok(()), |change| self.add_change(document, change))?,
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, document: &Document, fault: Option<&str>) -> Result<(), Problem> {
+        match fault {
+            Some(fault) if !document.stored => return Err(document.problem(fault)),
+            Some(fault) => self.warnings.push(document.problem(fault).to_string()),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn add_pod(&mut self, key: ObjectKey, pod: PodObject, fault: Option<&str>) {
+        self.snapshot.apply(Change::Pod(key.clone(), Some(Arc::new(pod.into_listed_pod(key, fault)))));
+    }
+
+    fn add_info(&mut self, document: &Document, info: &SnapshotInfo) -> Result<(), Problem> {
+        let (given, known) = (info.format_version, SnapshotInfo::FORMAT_VERSION);
+        if given != known {
+            let cause = format!("formatVersion: this release reads version {known}, not {given}; upgrade Tenon");
+            return Err(document.problem(cause));
+        }
+        self.taken_at = info.taken_at.map(|time| time.0);
+        self.is_complete |= info.complete;
+        Ok(())
+    }
+
+    fn add_change(&mut self, document: &Document, mut change: Change) -> Result<(), Problem> {
+        match &mut change {
+            Change::Pool(name, Some(pool)) => {
+                self.report(document, pool.fault.as_deref())?;
+                self.warn_of_schedules(document, pool);
+                if let Some(old) = self.snapshot.pools.get(name).filter(|_| !document.stored) {
+                    // As with kubectl apply, an edit leaves what the controller has written.
+                    let pool = Arc::make_mut(pool);
+                    let annotations = old.annotations.iter().chain(pool.annotations.iter());
+                    pool.annotations = annotations.map(|(key, value)| (key.clone(), value.clone())).collect();
+                    (pool.uid, pool.status) = (old.uid.clone(), old.status.clone());
+                }
+            }
+            Change::NodeClass(name, Some(class)) => {
+                match &class.fault {
+                    // The cloud's verdict is no fault of the file's.
+                    Some(fault) if class.conditions.get(Conditions::READY).is_some() => {
+                        self.warnings.push(document.problem(fault).to_string());
+                    }
+                    fault => self.report(document, fault.as_deref())?,
+                }
+                if let Some(old) = self.snapshot.classes.get(name).filter(|_| !document.stored) {
+                    let class = Arc::make_mut(class);
+                    (class.images, class.kubernetes_version) = (old.images.clone(), old.kubernetes_version.clone());
+                }
+            }
+            Change::Claim(name, Some(claim)) => {
+                self.report(document, claim.fault.as_deref())?;
+                self.written_claims.extend((!document.stored).then(|| name.clone()));
+            }
+            Change::Node(_, Some(node)) if !document.stored => {
+                machines::complete_node(Arc::make_mut(node), &self.snapshot.catalog, self.now)
+                    .map_err(|cause| document.problem(cause))?;
+            }
+            _ => {}
+        }
+        self.snapshot.apply(change);
+        Ok(())
+    }
+
+    /// The pool still launches nodes, so the plan goes on and shows what the fault blocks.
+    fn warn_of_schedules(&mut self, document: &Document, pool: &Pool) {
+        let budgets = pool.disruption.budgets.iter().filter_map(|budget| budget.fault.as_ref());
+        let windows = pool.disruption.windows.iter().filter_map(|window| window.period.as_ref().err());
+        self.warnings.extend(budgets.chain(windows).map(|fault| document.problem(fault).to_string()));
+    }
+
+    /// The cluster so far. Documents added from now on are edits to it, and may drift its nodes.
+    pub fn begin_overlay(&mut self) -> Result<Snapshot, Problem> {
+        self.settle()?;
+        machines::stamp_unstamped(&mut self.snapshot);
+        self.is_overlay = true;
+        Ok(self.snapshot.clone())
+    }
+
+    /// The cluster, and the warnings that have not been taken.
+    pub fn finish(mut self) -> Result<(Snapshot, Vec<String>), Problem> {
+        self.settle()?;
+        Ok((self.snapshot, self.warnings))
+    }
+
+    fn settle(&mut self) -> Result<(), Problem> {
+        for (key, mut pod) in std::mem::take(&mut self.unadmitted) {
+            self.admission.admit_pod(&mut pod.spec, &key.namespace, &self.snapshot);
+            self.add_pod(key, *pod, None);
+        }
+        for (key, mut object) in std::mem::take(&mut self.daemon_sets) {
+            // Planners count a LimitRange's defaults for DaemonSets themselves.
+            self.admission.apply_classes(&mut object.spec.template.spec);
+            self.snapshot.apply(Change::DaemonSet(key.clone(), object.daemon_set(&key.namespace, None)));
+        }
+        self.stand_ins.make(&mut self.snapshot, &self.admission)?;
+        self.assume_namespaces();
+        if !self.is_complete {
+            self.assume_storage_classes();
+            machines::link_claims(&mut self.snapshot, &std::mem::take(&mut self.written_claims), self.now);
+            machines::assume_claims(&mut self.snapshot);
+        }
+        Ok(())
+    }
+
+    fn assume_namespaces(&mut self) {
+        let used: BTreeSet<&Symbol> = self.snapshot.pods().keys().map(|key| &key.namespace).collect();
+        for name in used.into_iter().cloned().collect::<Vec<_>>() {
+            self.snapshot.namespaces.entry(name).or_insert_with_key(|name| NamespaceObject::default().labels(name));
+        }
+    }
+
+    /// An application's manifests name StorageClasses but seldom hold them.
+    fn assume_storage_classes(&mut self) {
+        let unbound = self.snapshot.volume_claims.values().filter(|claim| claim.volume.is_none());
+        let named: BTreeSet<Option<Symbol>> = unbound.map(|claim| claim.storage_class.clone()).collect();
+        if named.is_empty() || !self.snapshot.storage_classes.is_empty() {
+            return;
+        }
+        self.warnings.push("the input has no StorageClass, so new volumes are taken to follow their pods".into());
+        for name in named {
+            let (provisioner, is_default) = ("tenon.dev/assumed".into(), name.is_none());
+            let class = StorageClass { provisioner, waits_for_pod: true, nodes: Vec::new(), is_default };
+            self.snapshot.storage_classes.insert(name.unwrap_or_else(|| "(default)".into()), class);
+        }
+    }
+}

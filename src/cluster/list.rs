@@ -1,0 +1,43 @@
+//! Reads from the API server that no cache answers.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use kube::Client;
+use kube::api::ListParams;
+
+use super::served::{PAGE_SIZE, Served, is_absent};
+use super::{Document, Kind};
+use crate::model::{Change, Pod};
+
+/// The pods that are bound to a node at this moment. A watch may lag, and a pod that it has yet to show would be
+/// lost with the node.
+pub async fn pods_on(client: &Client, node: &str) -> kube::Result<Vec<Arc<Pod>>> {
+    let selection = ListParams::default().fields(&format!("spec.nodeName={node}"));
+    let list = Served::api(client, Kind::Pod).list(&selection).await?;
+    let pod = |served: &Served| match served.change(Kind::Pod) {
+        Some(Change::Pod(_, pod)) => pod,
+        _ => None,
+    };
+    Ok(list.items.iter().filter_map(pod).collect())
+}
+
+/// Hands every object that planning reads to `take`, a page at a time.
+pub async fn list_all(client: &Client, mut take: impl FnMut(Document) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    for &kind in Kind::WATCHED.iter().chain(Kind::ADMISSION) {
+        let mut page = ListParams::default().limit(PAGE_SIZE);
+        loop {
+            let list = match Served::api(client, kind).list(&page).await {
+                // A cluster without Tenon's CRDs has no pools yet, and can still be asked what one would do.
+                Err(error) if is_absent(&error) => break,
+                list => list.with_context(|| format!("cannot list the cluster's {}", kind.resource().plural))?,
+            };
+            list.items.into_iter().try_for_each(|served| take(served.into_document(kind)))?;
+            page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+            if page.continue_token.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Selectors of pods, of namespaces and of nodes.
+
+use serde::{Deserialize, Serialize};
+
+use super::fields::{Text, TextMap};
+use super::slim;
+use crate::model::{NodeTerm, Operator, Requirement, Selector, Symbol, keys};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(expecting = "a key, an operator and values")]
+pub struct Expression {
+    key: Symbol,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<Text>,
+}
+
+slim! {
+    /// A misspelt field would leave it empty, and so select everything.
+    #[serde(deny_unknown_fields)]
+    pub struct LabelSelector {
+        match_labels: TextMap,
+        match_expressions: Vec<Expression>,
+    }
+
+    pub struct NodeSelector {
+        node_selector_terms: Vec<NodeSelectorTerm>,
+    }
+
+    pub struct NodeSelectorTerm {
+        match_expressions: Vec<Expression>,
+        match_fields: Vec<Expression>,
+    }
+}
+
+impl Expression {
+    fn requirement(&self) -> Requirement {
+        Requirement::new(self.key.clone(), self.operator, self.values.iter().map(|value| value.0.clone()))
+    }
+}
+
+/// The selector with some more rules. Equal selectors come out equal, also where the API server has added those
+/// rules already.
+pub fn selector(written: Option<&LabelSelector>, more: impl IntoIterator<Item = Requirement>) -> Selector {
+    let Some(written) = written else { return Selector::Nothing };
+    let expressions = written.match_expressions.iter().map(Expression::requirement);
+    let mut rules: Vec<_> = equalities(&written.match_labels).chain(expressions).chain(more).collect();
+    rules.sort();
+    rules.dedup();
+    Selector::All(rules)
+}
+
+pub fn equalities(labels: &TextMap) -> impl Iterator<Item = Requirement> {
+    labels.pairs().map(|(key, value)| Requirement::equals(key, value))
+}
+
+/// A rule on a node's labels, under the key that its own stands for.
+pub fn on_node(rule: Requirement) -> Requirement {
+    let values = rule.values.iter().map(|value| canonical_value(&rule.key, value));
+    Requirement::new(keys::canonical(&rule.key), rule.operator, values)
+}
+
+/// Azure's disk driver writes "no zone" as an empty value, and its cloud provider as `0`.
+pub fn canonical_value(key: &str, value: &Symbol) -> Symbol {
+    if key == "topology.disk.csi.azure.com/zone" && value.is_empty() { "0".into() } else { value.clone() }
+}
+
+impl NodeSelector {
+    /// Never empty: a selector with no term matches no node, as does a term with no rule.
+    pub fn terms(&self) -> Vec<NodeTerm> {
+        let terms: Vec<_> = self.node_selector_terms.iter().map(NodeSelectorTerm::term).collect();
+        if terms.is_empty() { vec![NodeTerm::default()] } else { terms }
+    }
+}
+
+impl NodeSelectorTerm {
+    pub fn term(&self) -> NodeTerm {
+        NodeTerm {
+            labels: self.match_expressions.iter().map(|rule| on_node(rule.requirement())).collect(),
+            names: self.match_fields.iter().map(Expression::requirement).collect(),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! An object as the API server sends it, left unparsed so that one bad object fails no list and no watch.
+
+use std::borrow::Cow;
+
+use kube::api::{ApiResource, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use kube::{Api, Client, Resource};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::objects::Object;
+use super::{Document, Kind, Origin};
+use crate::model::{Change, ObjectKey};
+
+/// kubectl's chunk size. One page of whole objects for each kind is all that is ever held.
+pub const PAGE_SIZE: u32 = 500;
+
+#[derive(Clone, Debug)]
+pub struct Served {
+    /// Only the name, the namespace and the version.
+    metadata: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl Served {
+    pub fn api(client: &Client, kind: Kind) -> Api<Self> {
+        Api::all_with(client.clone(), &kind.resource())
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        let ObjectMeta { namespace, name, .. } = &self.metadata;
+        ObjectKey::new(namespace.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default())
+    }
+
+    pub fn change(&self, kind: Kind) -> Option<Change> {
+        let (object, fault) = Object::parse(kind, self.json.get());
+        if let Some(fault) = &fault {
+            tracing::warn!(%kind, object = %self.key(), %fault, "an object cannot be read whole");
+        }
+        object.into_change(self.key(), fault)
+    }
+
+    pub fn into_document(self, kind: Kind) -> Document {
+        Document {
+            origin: Origin::file("cluster"),
+            kind: Some(kind),
+            kind_name: kind.name().into(),
+            api_version: kind.api_version().into(),
+            key: self.key(),
+            stored: true,
+            json: Box::<str>::from(self.json).into(),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Served {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Outline {
+            metadata: Identity,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            resource_version: Option<String>,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let outline: Outline = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
+        let Identity { name, namespace, resource_version } = outline.metadata;
+        Ok(Self { metadata: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
+    }
+}
+
+impl Resource for Served {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// Whether the server has no such resource.
+pub fn is_absent(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 404)
+}
