@@ -2,8 +2,11 @@
 
 mod crds;
 mod forwarded;
+mod logging;
+mod output;
 mod provider;
 mod sandbox;
+mod settings;
 
 use std::process::ExitCode;
 
@@ -15,6 +18,8 @@ use clap::{Parser, Subcommand};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    logging: logging::LogArgs,
 }
 
 #[derive(Subcommand)]
@@ -28,14 +33,16 @@ pub fn main() -> ExitCode {
     // Several crates here use rustls, and none of them chooses its cryptography.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let outcome = match Arguments::parse().command {
+    let Arguments { command, logging } = Arguments::parse();
+    logging.start(false);
+    let outcome = match command {
         Command::Sandbox(arguments) => block_on(arguments.run()),
         Command::Crds(arguments) => arguments.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            output::error(&error);
             ExitCode::FAILURE
         }
     }

@@ -1,0 +1,98 @@
+//! Results on standard output, and messages on standard error.
+
+use std::fmt::{self, Display, Write as _};
+use std::io::{self, BufWriter, Write};
+
+use anstyle::{AnsiColor, Style};
+use clap::ValueEnum;
+use serde::Serialize;
+
+pub const HEADING: Style = Style::new().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// For people
+    #[default]
+    #[value(alias = "table")]
+    Text,
+    /// For programs
+    Json,
+}
+
+/// Text from the input, shown so that it cannot move the cursor, change colours or pass for another line.
+pub struct Plain<T>(pub T);
+
+impl<T: Display> Display for Plain<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut shown = String::new();
+        for letter in self.0.to_string().chars() {
+            let reorders =
+                matches!(letter, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            if letter.is_control() || reorders {
+                write!(shown, "{}", letter.escape_default())?;
+            } else {
+                shown.push(letter);
+            }
+        }
+        f.pad(&shown)
+    }
+}
+
+/// Writes a result. Styles are dropped unless it goes to a terminal and NO_COLOR is unset. A reader that stops
+/// early, as `head` does, is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(anstream::stdout().lock());
+    unless_closed(write(&mut out).and_then(|()| out.flush()))
+}
+
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from);
+    unless_closed(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
+}
+
+pub fn unless_closed(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+pub fn warning(message: impl Display) {
+    // With standard error closed there is nobody left to tell.
+    let _ = writeln!(anstream::stderr(), "{CAUTION}warning:{CAUTION:#} {}", Plain(message));
+}
+
+/// A problem with input is one line, whatever its names hold. Another error may quote a program's output.
+pub fn error(error: &anyhow::Error) {
+    let text = format!("{error:#}");
+    let lines: Vec<String> = if error.is::<crate::cluster::Problem>() {
+        vec![Plain(text).to_string()]
+    } else {
+        text.lines().map(|line| Plain(line).to_string()).collect()
+    };
+    let _ = writeln!(anstream::stderr(), "{BAD}error:{BAD:#} {}", lines.join("\n"));
+}
+
+/// Columns in kubectl's manner: no rules and no wrapping, so that `grep` and `awk` work on them.
+pub fn table<const N: usize>(
+    out: &mut dyn Write,
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let body = rows.into_iter().map(|row| row.map(|cell| Plain(cell).to_string()));
+    let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(body).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    for row in &rows {
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.chars().count()));
+        writeln!(out, "  {}", cells.collect::<Vec<_>>().join("   ").trim_end())?;
+    }
+    Ok(())
+}
+
+/// `1 node`, `2 nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

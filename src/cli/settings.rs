@@ -1,0 +1,190 @@
+//! The flags that change what planners decide. Where Karpenter has one, the name and the variable are its.
+
+use std::collections::BTreeMap;
+
+use clap::{Args, ValueEnum};
+
+use crate::api::{duration, quantity};
+use crate::model::{Gates, MinValuesPolicy, PreferencePolicy, Settings, Span, Steering, Symbol};
+
+#[derive(Args)]
+#[command(next_help_heading = "Planning")]
+pub struct SettingsArgs {
+    /// What pods' preferred affinities and soft spreads may cost
+    #[arg(long, env = "PREFERENCE_POLICY", value_name = "POLICY", default_value = "WhenFree", ignore_case = true)]
+    preference_policy: Preferences,
+    /// What happens when a pool's minValues cannot be met
+    #[arg(long, env = "MIN_VALUES_POLICY", value_name = "POLICY", default_value = "Strict", ignore_case = true)]
+    min_values_policy: MinValues,
+    /// Whether pods are bound to the new nodes that were planned for them
+    #[arg(long, env = "STEERING", value_name = "MODE", default_value = "bind", ignore_case = true)]
+    steering: SteeringMode,
+    /// Name=true or Name=false, separated by commas. On: Drift, ReservedCapacity, StaticCapacity. Off: NodeRepair,
+    /// SpotToSpotConsolidation. Other names are ignored
+    #[arg(long, env = "FEATURE_GATES", value_name = "GATES", value_parser = gates)]
+    feature_gates: Option<Gates>,
+    /// Pods of a lower priority launch nothing and keep no node
+    #[arg(long, env = "PRIORITY_CUTOFF", value_name = "PRIORITY", allow_negative_numbers = true)]
+    #[arg(default_value_t = Settings::default().priority_cutoff)]
+    priority_cutoff: i32,
+    /// Limits on all pools together, such as cpu=1000,memory=4Ti,nodes=200
+    #[arg(long, env = "CLUSTER_LIMITS", value_name = "LIMITS", value_parser = limits)]
+    cluster_limits: Option<BTreeMap<Symbol, i64>>,
+    /// A consolidation must earn back its evictions and its overlap within this time
+    #[arg(long, env = "CONSOLIDATION_PAYBACK", value_name = "TIME", value_parser = duration::parse)]
+    #[arg(default_value = default_span(Settings::default().payback))]
+    consolidation_payback: Span,
+    /// How long a replacement is taken to run beside the nodes that it replaces
+    #[arg(long, env = "CONSOLIDATION_OVERLAP", value_name = "TIME", value_parser = duration::parse)]
+    #[arg(default_value = default_span(Settings::default().overlap))]
+    consolidation_overlap: Span,
+    /// What evicting one pod is taken to cost, in the catalogue's currency
+    #[arg(long, env = "EVICTION_COST", value_name = "AMOUNT", value_parser = amount)]
+    #[arg(default_value_t = Settings::default().eviction_cost)]
+    eviction_cost: f64,
+    /// How many cheaper types a lone spot node's replacement must be able to choose from
+    #[arg(long, env = "SPOT_DIVERSITY", value_name = "TYPES", default_value_t = Settings::default().spot_diversity)]
+    spot_diversity: u32,
+    /// Seeds the search. The same input and seed give the same plan
+    #[arg(long, env = "TENON_SEED", default_value_t = Settings::default().seed)]
+    seed: u64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum Preferences {
+    /// Honour them where they cost nothing
+    WhenFree,
+    /// Buy nodes for them
+    Respect,
+    /// Plan as if there were none
+    Ignore,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum MinValues {
+    /// The pool launches nothing for that pod
+    Strict,
+    /// The pool launches with fewer choices
+    BestEffort,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum SteeringMode {
+    /// Hold each new node until its planned pods are bound to it
+    Bind,
+    /// Write nothing to pods
+    Off,
+}
+
+impl SettingsArgs {
+    pub fn settings(&self) -> Settings {
+        Settings {
+            preferences: match self.preference_policy {
+                Preferences::WhenFree => PreferencePolicy::WhenFree,
+                Preferences::Respect => PreferencePolicy::Respect,
+                Preferences::Ignore => PreferencePolicy::Ignore,
+            },
+            min_values: match self.min_values_policy {
+                MinValues::Strict => MinValuesPolicy::Strict,
+                MinValues::BestEffort => MinValuesPolicy::BestEffort,
+            },
+            steering: match self.steering {
+                SteeringMode::Bind => Steering::Bind,
+                SteeringMode::Off => Steering::Off,
+            },
+            priority_cutoff: self.priority_cutoff,
+            cluster_limits: self.cluster_limits.clone().unwrap_or_default(),
+            gates: self.feature_gates.unwrap_or_default(),
+            payback: self.consolidation_payback,
+            eviction_cost: self.eviction_cost,
+            overlap: self.consolidation_overlap,
+            spot_diversity: self.spot_diversity,
+            seed: self.seed,
+            ..Settings::default()
+        }
+    }
+}
+
+/// clap keeps a default for as long as the program runs.
+fn default_span(span: Span) -> &'static str {
+    duration::format(span).leak()
+}
+
+fn pairs(text: &str) -> impl Iterator<Item = Result<(&str, &str), String>> {
+    text.split(',').map(str::trim).filter(|pair| !pair.is_empty()).map(|pair| match pair.split_once('=') {
+        Some((name, value)) => Ok((name.trim(), value.trim())),
+        None => Err(format!("{pair:?} has no value; write name=value")),
+    })
+}
+
+/// Unknown names are ignored, as Karpenter ignores them, so that its Deployment's variables carry over.
+fn gates(text: &str) -> Result<Gates, String> {
+    let mut gates = Gates::default();
+    for pair in pairs(text) {
+        let (name, value) = pair?;
+        let is_on = match value.to_lowercase().as_str() {
+            "true" | "t" | "1" => true,
+            "false" | "f" | "0" => false,
+            _ => return Err(format!("{name} must be true or false, not {value:?}")),
+        };
+        match name.to_lowercase().as_str() {
+            "drift" => gates.drift = is_on,
+            "noderepair" => gates.node_repair = is_on,
+            "spottospotconsolidation" => gates.spot_to_spot = is_on,
+            "reservedcapacity" => gates.reserved_capacity = is_on,
+            "staticcapacity" => gates.static_capacity = is_on,
+            _ => {}
+        }
+    }
+    Ok(gates)
+}
+
+fn limits(text: &str) -> Result<BTreeMap<Symbol, i64>, String> {
+    let limit = |(name, amount): (&str, &str)| {
+        quantity::parse(name, amount).map(|amount| (name.into(), amount)).map_err(|error| format!("{name}: {error}"))
+    };
+    pairs(text).map(|pair| pair.and_then(limit)).collect()
+}
+
+fn amount(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|amount| (0.0..=1e6).contains(amount)).ok_or("write a number from 0 to 1000000")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Command, FromArgMatches};
+
+    use super::*;
+
+    fn parse(flags: &str) -> Result<Settings, clap::Error> {
+        let command =
+            SettingsArgs::augment_args(Command::new("t").no_binary_name(true)).mut_args(|flag| flag.env(None));
+        Ok(SettingsArgs::from_arg_matches(&command.try_get_matches_from(flags.split_whitespace())?)?.settings())
+    }
+
+    #[test]
+    fn no_flags_give_the_planners_own_defaults() {
+        assert_eq!(parse("").unwrap(), Settings::default());
+    }
+
+    #[test]
+    fn takes_karpenters_values() {
+        let flags = "--preference-policy Respect --feature-gates Drift=false,NodeRepair=true,Later=true \
+                     --cluster-limits cpu=2,nodes=3 --priority-cutoff -5";
+        let settings = parse(flags).unwrap();
+        assert_eq!(settings.gates, Gates { drift: false, node_repair: true, ..Gates::default() });
+        assert_eq!((settings.preferences, settings.priority_cutoff), (PreferencePolicy::Respect, -5));
+        assert_eq!(settings.cluster_limits, [("cpu".into(), 2000), ("nodes".into(), 3)].into());
+    }
+
+    #[test]
+    fn a_bad_value_is_a_usage_error() {
+        for flags in
+            ["--feature-gates Drift", "--feature-gates Drift=maybe", "--cluster-limits cpu=x", "--eviction-cost NaN"]
+        {
+            assert_eq!(parse(flags).unwrap_err().exit_code(), 2, "{flags}");
+        }
+    }
+}
