@@ -4,6 +4,8 @@
 #![allow(dead_code, unused_imports)] // Until the modules are joined.
 
 mod api;
+#[cfg(test)]
+mod architecture;
 
 mod cli;
 mod cluster;

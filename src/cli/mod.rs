@@ -1,6 +1,7 @@
 //! Arguments and rendering. Each command has a file of its own.
 
 mod crds;
+mod demo;
 mod forwarded;
 mod logging;
 mod output;

@@ -26,6 +26,9 @@ pub struct SandboxArgs {
     /// How long a machine takes from its launch until its node registers
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = boot_time)]
     boot_time: Duration,
+    /// Show a scale-up and a scale-down with the cost as it goes, then exit
+    #[arg(long, conflicts_with = "no_controller")]
+    demo: bool,
     /// Start no controller, so that you can run your own
     #[arg(long)]
     no_controller: bool,
@@ -74,10 +77,17 @@ impl SandboxArgs {
         sandbox.start(&Options { boot_time: self.boot_time, manifests: self.manifests.clone(), controller }).await?;
         let directory = sandbox.directory();
         eprintln!("Ready after {:.1} s. Logs are in {}.", began.elapsed().as_secs_f64(), directory.logs().display());
+        if self.demo {
+            let demo = super::demo::run(sandbox.client(), sandbox.kubectl(), self.boot_time);
+            return tokio::select! {
+                outcome = demo => outcome,
+                error = sandbox.failure() => Err(error),
+            };
+        }
         eprintln!("Ctrl-C stops everything. To use the cluster from another shell:");
         println!("export KUBECONFIG={}", shell_word(&directory.kubeconfig()));
         if which::which(Program::Kubectl.name()).is_err() {
-            println!("alias kubectl={}", shell_word(&directory.state().join(Program::Kubectl.name())));
+            println!("alias kubectl={}", shell_word(&sandbox.kubectl().path()));
         }
         loop {
             tokio::select! {

@@ -3,11 +3,13 @@
 mod control_plane;
 mod credentials;
 mod directory;
+mod kubectl;
 mod kubelet;
 mod processes;
 mod programs;
 mod session;
 
 pub use directory::Directory;
+pub use kubectl::Kubectl;
 pub use programs::{Program, Programs};
 pub use session::{Options, Sandbox};

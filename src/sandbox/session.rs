@@ -2,10 +2,8 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube::config::Kubeconfig;
@@ -18,7 +16,7 @@ use super::control_plane::{self, KUBECONFIG, free_port};
 use super::credentials::{CONTROLLER_USER, Credentials};
 use super::directory::write_private;
 use super::processes::Processes;
-use super::{Directory, Program, Programs, kubelet};
+use super::{Directory, Kubectl, Program, Programs, kubelet};
 use crate::api;
 use crate::cloud::simulated;
 
@@ -68,6 +66,10 @@ impl Sandbox {
         self.client.clone()
     }
 
+    pub fn kubectl(&self) -> Kubectl {
+        Kubectl { state: self.directory.state() }
+    }
+
     /// Starts everything, and writes the kubeconfig last.
     pub async fn start(&mut self, options: &Options) -> anyhow::Result<()> {
         self.run(Program::Etcd)?;
@@ -85,7 +87,9 @@ impl Sandbox {
         // No pod is admitted without it.
         let accounts: Api<ServiceAccount> = Api::namespaced(self.client(), "default");
         self.wait_for(Program::ControllerManager.name(), async || accounts.get("default").await.is_ok()).await?;
-        self.apply(&options.manifests).await?;
+        for path in &options.manifests {
+            self.kubectl().apply(path).await?;
+        }
         if let Some(arguments) = &options.controller {
             self.start_controller(arguments).await?;
         }
@@ -145,23 +149,6 @@ impl Sandbox {
         Ok(())
     }
 
-    async fn apply(&self, manifests: &[PathBuf]) -> anyhow::Result<()> {
-        let state = self.directory.state();
-        for path in manifests {
-            let mut kubectl = Command::new(self.programs.path(Program::Kubectl));
-            kubectl.env("KUBECONFIG", state.join(KUBECONFIG)).env("KUBECACHEDIR", state.join("kubectl-cache"));
-            kubectl.env("KUBERC", "off").args(["apply", "--recursive", "--filename"]).arg(csv_field(path));
-            kubectl.stdin(Stdio::inherit()).stdout(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);
-            let output = kubectl.spawn().context("cannot start kubectl")?.wait_with_output().await?;
-            let complaint = String::from_utf8_lossy(&output.stderr);
-            if !output.status.success() {
-                bail!("cannot apply {}: {}", path.display(), complaint.trim());
-            }
-            eprint!("{complaint}");
-        }
-        Ok(())
-    }
-
     async fn start_controller(&mut self, arguments: &[OsString]) -> anyhow::Result<()> {
         let mut command = Command::new(std::env::current_exe()?);
         let health_port = free_port()?;
@@ -193,9 +180,4 @@ impl Sandbox {
         };
         outcome.map_err(|_| self.processes.blame(name, &format!("was not ready after {} s", PATIENCE.as_secs())))
     }
-}
-
-/// kubectl reads `--filename` as a line of CSV, so a comma or a quote in a path must be quoted.
-fn csv_field(path: &std::path::Path) -> String {
-    format!("\"{}\"", path.to_string_lossy().replace('"', "\"\""))
 }

@@ -4,4 +4,5 @@
 mod harness;
 
 mod manifests;
+mod programs;
 mod sandbox;

@@ -155,3 +155,22 @@ fn never_overwrites_a_kubeconfig_that_it_did_not_write() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("name another --dir"));
     assert_eq!(std::fs::read_to_string(folder.path().join("kubeconfig")).unwrap(), "mine");
 }
+
+#[test]
+fn bad_input_is_refused_by_name_and_nothing_is_left_running() {
+    let _slot = Slot::take();
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("catalog.csv"), "name,cpu,memory,price\nsmall,two,8Gi,0.1\n").unwrap();
+    std::fs::write(folder.path().join("fault.yaml"), fault("typo", "type: NoStok")).unwrap();
+    for (flag, file, cause) in
+        [("--catalog", "catalog.csv", "two"), ("-f", "absent.yaml", "cannot read"), ("-f", "fault.yaml", "spec.type")]
+    {
+        let mut command = tenon();
+        let output = command.current_dir(&folder).args(["sandbox", "--dir", "dir", flag, file]).output().unwrap();
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1));
+        assert!(complaint.contains(file) && complaint.contains(cause), "{complaint}");
+        assert!(!folder.path().join("dir/kubeconfig").exists());
+    }
+    assert_eq!(processes_in(folder.path()), []);
+}

@@ -5,9 +5,17 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use super::{Sandbox, eventually_eq, object, program};
+use super::{Sandbox, eventually_eq, fault, program};
 
 impl Sandbox {
+    /// An administrator's client, for watches. It works on the runtime that it was made on.
+    pub async fn client(&self) -> kube::Client {
+        let kubeconfig = kube::config::Kubeconfig::read_from(self.kubeconfig()).unwrap();
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+        config.proxy_url = None;
+        config.try_into().unwrap()
+    }
+
     pub fn kubectl_command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(program("kubectl"));
         command.args(arguments).env_clear().env("HOME", self.dir()).env("GOGC", "off");
@@ -104,10 +112,10 @@ impl Sandbox {
             .collect()
     }
 
-    /// Switches on a SimulatedFault whose spec has these fields, such as `type: NoStock, zone: zone-a`.
+    /// Switches on a [`fault`].
     #[track_caller]
     pub fn fault(&self, name: &str, fields: &str) {
-        self.apply(&object("tenon.dev/v1alpha1", "SimulatedFault", name, &format!("spec: {{{fields}}}")));
+        self.apply(&fault(name, fields));
     }
 }
 

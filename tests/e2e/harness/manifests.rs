@@ -102,3 +102,8 @@ pub fn plain_node(name: &str, room: &str, fields: &str) -> String {
     merge(&mut node, mapping(fields));
     document(node)
 }
+
+/// A SimulatedFault whose spec has these fields, such as `type: NoStock, zone: zone-a`.
+pub fn fault(name: &str, fields: &str) -> String {
+    object("tenon.dev/v1alpha1", "SimulatedFault", name, &format!("spec: {{{fields}}}"))
+}

@@ -4,10 +4,12 @@ mod cluster;
 mod manifests;
 mod process;
 mod sandbox;
+mod server;
 mod waiting;
 
 pub use cluster::*;
 pub use manifests::*;
 pub use process::*;
 pub use sandbox::*;
+pub use server::*;
 pub use waiting::*;

@@ -1,0 +1,19 @@
+//! What a process has used so far, by Linux's own count.
+
+pub struct Usage {
+    pub cpu_seconds: f64,
+    pub peak_mebibytes: u64,
+}
+
+impl Usage {
+    pub fn of(process: u32) -> Option<Self> {
+        // Linux reports CPU time in hundredths of a second on every architecture that Kubernetes runs on.
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let read = |file| std::fs::read_to_string(format!("/proc/{process}/{file}")).ok();
+        let (stat, status) = (read("stat")?, read("status")?);
+        // User and system time are the 12th and 13th fields after the program's name: see proc_pid_stat(5).
+        let ticks = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2).map(|ticks| ticks.parse::<f64>().ok());
+        let peak: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+        Some(Self { cpu_seconds: ticks.sum::<Option<f64>>()? / TICKS_PER_SECOND, peak_mebibytes: peak / 1024 })
+    }
+}

@@ -1,0 +1,138 @@
+//! Holds the modules to their layers. Test code is exempt.
+
+use std::fs;
+use std::path::Path;
+
+/// Each module, and those of ours that it may use. Data flows from the top of this table to the bottom.
+const LAYERS: [(&str, &str); 13] = [
+    ("model", ""),
+    ("scheduling", "model"),
+    ("provisioning", "model scheduling"),
+    ("disruption", "model scheduling provisioning"),
+    ("lifecycle", "model"),
+    ("engine", "model scheduling provisioning disruption lifecycle"),
+    ("simulation", "model scheduling provisioning disruption lifecycle engine"),
+    ("api", "model"),
+    ("cluster", "model api"),
+    ("cloud", "model api"),
+    ("controller", "model scheduling provisioning disruption lifecycle engine api cluster cloud"),
+    ("sandbox", "model api cloud"),
+    (
+        "cli",
+        "model scheduling provisioning disruption lifecycle engine simulation api cluster cloud controller sandbox",
+    ),
+];
+
+/// These take values and return values: the same input gives the same output on every run.
+const PURE: [&str; 7] = ["model", "scheduling", "provisioning", "disruption", "lifecycle", "engine", "simulation"];
+
+/// Clients, I/O, clocks and unseeded randomness.
+const IMPURE: [&str; 15] = [
+    "kube::",
+    "k8s_openapi",
+    "tokio",
+    "reqwest",
+    "async fn",
+    "std::fs",
+    "std::net",
+    "std::env",
+    "std::process",
+    "println!",
+    "Utc::now",
+    "Local::now",
+    "Instant::now",
+    "SystemTime",
+    "RandomState",
+];
+
+/// The lines that are neither comments nor items under `#[cfg(test)]`. It relies on rustfmt's layout.
+fn product_code(source: &str) -> String {
+    let (mut code, mut lines) = (String::new(), source.lines());
+    while let Some(line) = lines.next() {
+        if line == "#![cfg(test)]" {
+            break;
+        } else if let Some(indent) = line.strip_suffix("#[cfg(test)]") {
+            let ends_item = |line: &&str| {
+                line.strip_prefix(indent).is_some_and(|rest| !rest.starts_with(' ') && rest.ends_with([';', '}']))
+            };
+            lines.find(ends_item);
+        } else if !line.trim_start().starts_with("//") {
+            code.extend([line, "\n"]);
+        }
+    }
+    code
+}
+
+/// The first name of each path that starts at the crate's root, in a file that is `depth` modules below it.
+fn modules_used(code: &str, depth: usize) -> Vec<&str> {
+    fn first_word(text: &str) -> &str {
+        text.trim_start().split(|letter: char| !letter.is_alphanumeric() && letter != '_').next().unwrap()
+    }
+    let mut used = Vec::new();
+    for root in ["crate::".to_owned(), "super::".repeat(depth)] {
+        for rest in code.match_indices(&root).map(|(at, _)| &code[at + root.len()..]) {
+            if !rest.starts_with('{') {
+                used.push(first_word(rest));
+                continue;
+            }
+            let mut nesting = 0;
+            for (at, letter) in rest.char_indices() {
+                nesting += i32::from(letter == '{') - i32::from(letter == '}');
+                match (nesting, letter) {
+                    (0, _) => break,
+                    (1, '{' | ',') => used.push(first_word(&rest[at + 1..])),
+                    _ => {}
+                }
+            }
+        }
+    }
+    used.retain(|name| !name.is_empty());
+    used
+}
+
+fn declared_modules(code: &str) -> impl Iterator<Item = &str> {
+    code.lines().filter(|line| !line.starts_with(' ')).filter_map(|line| line.split_once("mod ")?.1.strip_suffix(';'))
+}
+
+/// Visits the product code of a module and of every module below it.
+fn walk(folder: &Path, name: &str, depth: usize, visit: &mut dyn FnMut(&Path, &str, usize)) {
+    let alone = folder.join(format!("{name}.rs"));
+    let file = if alone.exists() { alone } else { folder.join(name).join("mod.rs") };
+    let code = product_code(&fs::read_to_string(&file).unwrap());
+    visit(&file, &code, depth);
+    declared_modules(&code).for_each(|child| walk(&folder.join(name), child, depth + 1, visit));
+}
+
+fn breaches(module: &str, code: &str, depth: usize) -> Vec<String> {
+    let Some((_, allowed)) = LAYERS.iter().find(|(name, _)| *name == module) else {
+        return vec!["is in no layer".to_owned()];
+    };
+    let mut found = modules_used(code, depth);
+    found.retain(|used| *used != module && !allowed.split(' ').any(|name| name == *used));
+    found.extend(IMPURE.iter().filter(|word| PURE.contains(&module) && code.contains(**word)));
+    found.iter().map(|name| format!("uses {name}")).collect()
+}
+
+#[test]
+fn every_module_keeps_to_its_layer() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let (mut found, mut files) = (Vec::new(), 0);
+    for module in declared_modules(&product_code(&fs::read_to_string(source.join("lib.rs")).unwrap())) {
+        walk(&source, module, 1, &mut |file, code, depth| {
+            files += 1;
+            found.extend(breaches(module, code, depth).iter().map(|breach| format!("{} {breach}", file.display())));
+        });
+    }
+    assert!(files > LAYERS.len(), "only {files} files were read");
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn a_breach_is_found_however_it_is_written() {
+    let found = |source: &str| breaches("lifecycle", &product_code(source), 2);
+    assert_eq!(found("use crate::api::Pool;"), ["uses api"]);
+    assert_eq!(found("use crate::{\n    model::{A, B},\n    cloud,\n};"), ["uses cloud"]);
+    assert_eq!(found("fn f() { super::super::cli::main() }"), ["uses cli"]);
+    assert_eq!(found("#[cfg(test)]\nmod tests {\n    use crate::api;\n}\nconst T: X = Utc::now();"), ["uses Utc::now"]);
+    assert_eq!(found("// crate::api\nuse crate::model::Pod;\nuse super::Step;"), [""; 0]);
+}
