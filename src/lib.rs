@@ -13,6 +13,7 @@ mod cluster;
 mod cloud;
 
 mod model;
+mod provisioning;
 mod scheduling;
 
 mod sandbox;

@@ -108,6 +108,11 @@ impl Probe<'_, '_> {
         self.has_room(host) && self.local_misfit(&self.layout.hosts[host]).is_none()
     }
 
+    /// Whether the pod fits, or would once other pods have evened out its spread.
+    pub fn fits_once_even(&self, host: HostId) -> bool {
+        self.has_room(host) && matches!(self.rule_misfit(host), None | Some(Misfit::Spread(_)))
+    }
+
     pub fn misfit(&self, host: HostId) -> Option<Misfit> {
         let short = || {
             self.kind.class.requests.shortfall(&self.layout.hosts[host].free).map(|name| Misfit::Resource(name.into()))
@@ -154,11 +159,6 @@ impl Probe<'_, '_> {
     /// What would refuse the pod in one domain of one key, or on a node without that key.
     pub fn domain_misfit(&self, key: KeyId, domain: Option<DomainId>) -> Option<Misfit> {
         self.topology_misfit(|asked| (asked == key).then_some(domain))
-    }
-
-    /// Whether the pod must share a node with some other pod.
-    pub fn follows_to_host(&self) -> bool {
-        self.kind.rules.affinity.iter().any(|tally| self.tally(*tally).key == HOST_KEY)
     }
 
     pub fn founds_group(&self) -> bool {

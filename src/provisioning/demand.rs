@@ -1,0 +1,105 @@
+//! Which pods need room, and a layout that is ready to place them.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::preference::variants;
+use crate::model::{ObjectKey, Pdb, Pod, PodClass, Settings, Shared, Snapshot, Time};
+use crate::scheduling::{KindId, Layout};
+
+/// Why a pod is being planned for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Pending,
+    /// Its node is being drained.
+    Draining,
+    /// A move under way will evict it. That move has bought what it needs, so it takes room but launches nothing.
+    Moving,
+    /// It runs, and a planner wants to try it elsewhere.
+    Trial,
+}
+
+#[derive(Clone, Debug)]
+pub struct Want<'a> {
+    pub pod: &'a Pod,
+    pub need: Need,
+    /// The kinds under which to try it, strictest first.
+    pub kinds: Rc<[KindId]>,
+}
+
+impl Want<'_> {
+    /// The kind that asks only what the pod requires.
+    pub fn plain(&self) -> KindId {
+        self.kinds[self.kinds.len() - 1]
+    }
+}
+
+/// Pending pods, and the pods that will soon be evicted from nodes that are leaving.
+pub fn needs(snapshot: &Snapshot, now: Time) -> Vec<(&Pod, Need)> {
+    let mut needs: Vec<(&Pod, Need)> =
+        snapshot.unbound_pods().filter(|pod| pod.is_pending()).map(|pod| (&**pod, Need::Pending)).collect();
+    let mut deadlocked = FxHashMap::default();
+    for claim in snapshot.claims().values().filter(|claim| claim.is_leaving()) {
+        let Some(node) = snapshot.node_of(claim) else { continue };
+        let need = if claim.deleted.is_some() { Need::Draining } else { Need::Moving };
+        for pod in snapshot.pods_on(&node.name).iter().filter(|pod| pod.is_movable()) {
+            // A node bought for a pod that may never be evicted would stand empty for as long.
+            let covering = snapshot
+                .pdbs
+                .iter()
+                .filter(|(key, pdb)| key.namespace == pod.key.namespace && pdb.selector.matches(&pod.labels));
+            let held = covering
+                .into_iter()
+                .any(|(key, pdb)| *deadlocked.entry(key).or_insert_with(|| never_allows(snapshot, key, pdb)));
+            if !held && !pod.is_protected(now) {
+                needs.push((pod, need));
+            }
+        }
+    }
+    needs
+}
+
+fn never_allows(snapshot: &Snapshot, key: &ObjectKey, pdb: &Pdb) -> bool {
+    pdb.allowed.unwrap_or(0) == 0 && {
+        let first = ObjectKey::new(key.namespace.clone(), "");
+        let neighbours = snapshot.pods().range(first..).take_while(|(pod, _)| pod.namespace == key.namespace);
+        let covered = neighbours.filter(|(_, pod)| pod.is_active() && pdb.selector.matches(&pod.labels)).count() as u32;
+        pdb.allows(covered, covered) == 0
+    }
+}
+
+/// A layout for the pods, in which all but the trial ones have left their nodes. The pods come back in the order of
+/// placing: by priority, then largest first.
+pub fn prepare<'a>(
+    snapshot: &'a Snapshot,
+    settings: &Settings,
+    mut pods: Vec<(&'a Pod, Need)>,
+) -> (Layout<'a>, Vec<Want<'a>>) {
+    pods.sort_by_key(|(pod, need)| {
+        let asked = &pod.class.requests;
+        // A core is taken to be worth 8 GiB, about as clouds price them.
+        let size = asked.cpu.saturating_add(asked.memory / (8 << 20));
+        (*need.max(&Need::Draining), Reverse((pod.class.priority, asked.extended().count(), size)), &pod.workload)
+    });
+    let mut classes = FxHashMap::<&Shared<PodClass>, Vec<Shared<PodClass>>>::default();
+    for (pod, _) in &pods {
+        classes.entry(&pod.class).or_insert_with(|| variants(&pod.class, settings.preferences));
+    }
+    let tries = pods.iter().flat_map(|(pod, _)| classes[&pod.class].iter().map(|class| (*pod, class)));
+    let (mut layout, kinds) = Layout::new(snapshot, tries);
+    let mut wants: Vec<Want<'a>> = Vec::with_capacity(pods.len());
+    let mut rest = kinds.as_slice();
+    for (pod, need) in pods {
+        let own;
+        (own, rest) = rest.split_at(classes[&pod.class].len());
+        let kinds =
+            wants.last().filter(|last| *last.kinds == *own).map_or_else(|| own.into(), |last| last.kinds.clone());
+        if matches!(need, Need::Draining | Need::Moving) {
+            layout.lift(pod);
+        }
+        wants.push(Want { pod, need, kinds });
+    }
+    (layout, wants)
+}

@@ -1,0 +1,207 @@
+//! Turns a planned node into a launch, with the other offerings that would do if the first is out of stock.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::buyer::{Buyer, Order, PlannedNode};
+use super::demand::Want;
+use super::line::Line;
+use super::market::{Offers, Pick};
+use super::unit::{is_on_host, pinned_keys};
+use crate::model::{
+    CapacityType, Launch, OfferingSet, Operator, PodClass, Price, Requirement, Resources, Seats, Symbol, keys,
+};
+use crate::scheduling::Layout;
+
+/// Clouds take no more in one request, and a claim stays readable.
+const MOST_TYPES: usize = 60;
+
+/// How much dearer than the first choice a fallback may be.
+#[derive(Clone, Copy, Debug)]
+pub enum Headroom {
+    Any,
+    UpTo(Price),
+}
+
+impl<'a> Buyer<'a> {
+    /// Call it only once every node of the plan has been bought: fallbacks use up what the limits still allow.
+    pub fn launch(
+        &mut self,
+        layout: &mut Layout<'a>,
+        wants: &[Want<'_>],
+        node: &PlannedNode,
+        order: &Order,
+        headroom: Headroom,
+    ) -> Launch {
+        let load: Resources = node
+            .members
+            .iter()
+            .map(|(_, kind)| self.market.demand(layout.kind(*kind)))
+            .collect::<Vec<_>>()
+            .iter()
+            .sum();
+        let offers = self.usable(layout, node, order);
+        let mut valid: OfferingSet = self.market.holding(offers, node.pick.line, &load).collect();
+        let line = &self.market.lines[node.pick.line];
+        valid.grow(line.permitted.len());
+        valid.insert(node.pick.offering);
+
+        // Under a limit a claim is charged its largest type until it is launched, so fallbacks stay near its size.
+        let own: Vec<i64> = self.quotas.charges(line, node.pick.offering).collect();
+        let spare = |(own, quota): (&i64, &super::quota::Quota)| {
+            own.saturating_add(quota.left.clamp(0, if line.has_min_values() { i64::MAX } else { *own }))
+        };
+        let most: Vec<i64> = own.iter().zip(&self.quotas.0).map(spare).collect();
+        let first = line.offering(node.pick.offering);
+        for offering in valid.clone().ones() {
+            let too_dear =
+                matches!(headroom, Headroom::UpTo(extra) if line.offering(offering).price > first.price + extra);
+            if too_dear || self.quotas.charges(line, offering).zip(&most).any(|(charge, most)| charge > *most) {
+                valid.remove(offering);
+            }
+        }
+        let (requirements, listed) = shortlist(line, node.pick, &valid);
+        let mut largest = own.clone();
+        for offering in listed.ones() {
+            largest
+                .iter_mut()
+                .zip(self.quotas.charges(line, offering))
+                .for_each(|(largest, charge)| *largest = charge.max(*largest));
+        }
+        self.quotas
+            .0
+            .iter_mut()
+            .zip(largest.iter().zip(own))
+            .for_each(|(quota, (largest, own))| quota.left -= largest - own);
+
+        let (mut seats, mut requests) = (Seats::default(), line.overhead(node.pick.offering));
+        let mut pods = Vec::new();
+        for pod in node.members.iter().map(|(want, _)| wants[*want].pod) {
+            *seats.0.entry(pod.workload.clone()).or_default() += 1;
+            requests += &pod.class.requests;
+            pods.push(pod.key.clone());
+        }
+        pods.sort();
+        Launch {
+            pool: line.pool.name.clone(),
+            offering: first.key.clone(),
+            price: first.price,
+            labels: line.labels.clone(),
+            requirements,
+            requests,
+            seats,
+            min_values_relaxed: line.lacking_values(&listed).is_some(),
+            pods,
+        }
+    }
+
+    /// Where all the node's pods may run, in the domains that they were counted in.
+    fn usable(&mut self, layout: &mut Layout<'a>, node: &PlannedNode, order: &Order) -> Offers {
+        let kinds: BTreeSet<_> = node.members.iter().map(|(_, kind)| *kind).collect();
+        let mut offers = if kinds.is_empty() {
+            self.market.offers(|line| &line.selected_by(&PodClass::default(), true) & &line.permitted)
+        } else {
+            self.market.offers(|line| line.permitted.clone())
+        };
+        let mut keys = BTreeSet::new();
+        let mut follows_daemon = false;
+        for kind in kinds {
+            let own = self.market.for_kind(layout, kind);
+            offers = self.market.both(offers, own);
+            keys.extend(pinned_keys(layout, layout.kind(kind)).into_keys());
+            follows_daemon |= layout.kind(kind).rules.affinity.iter().any(|tally| is_on_host(layout, *tally));
+        }
+        for key in keys {
+            let home = layout.domain_of(node.host, key);
+            for (_, same) in self.market.domains(layout, key).iter().filter(|(domain, _)| *domain == home) {
+                offers = self.market.both(offers, *same);
+            }
+        }
+        let planned = &self.market.lines[node.pick.line];
+        let needed: Vec<OfferingSet> = planned
+            .daemons
+            .iter()
+            .filter(|(_, with)| follows_daemon && with.contains(node.pick.offering))
+            .map(|(_, with)| with.clone())
+            .collect();
+        let spot = Requirement::new(keys::CAPACITY_TYPE, Operator::NotIn, [CapacityType::Spot.as_str()]);
+        let catalog = planned.catalog;
+        let rest = self.market.offers(|line| {
+            let set = line.meeting((!order.allow_spot).then_some(&spot));
+            needed.iter().filter(|_| std::ptr::eq(line.catalog, catalog)).fold(set, |set, with| &set & with)
+        });
+        self.market.both(offers, rest)
+    }
+}
+
+/// Requirements that only valid offerings meet, and those offerings. A claim lists types, zones and capacity types
+/// apart, so every combination of them that is on sale must be valid.
+fn shortlist(line: &Line<'_>, pick: Pick, valid: &OfferingSet) -> (Vec<Requirement>, OfferingSet) {
+    let first = line.offering(pick.offering);
+    let key = |offering: usize| &line.offering(offering).key;
+    let mut by_type = BTreeMap::<usize, Vec<usize>>::new();
+    line.permitted
+        .ones()
+        .for_each(|offering| by_type.entry(line.offering(offering).type_index).or_default().push(offering));
+    let siblings = || by_type.get(&first.type_index).into_iter().flatten().copied();
+
+    let zones: BTreeSet<_> = siblings()
+        .filter(|other| valid.contains(*other) && key(*other).capacity_type == first.key.capacity_type)
+        .map(|other| &key(other).zone)
+        .collect();
+    let in_zones = |offering: &usize| zones.contains(&key(*offering).zone);
+    // A reservation's slots are counted only for the claims planned on it.
+    let may_fall_to = |capacity_type: CapacityType| {
+        capacity_type != CapacityType::Reserved || first.key.capacity_type == capacity_type
+    };
+    let all_valid = |capacity_type: &CapacityType| {
+        let mut offerings =
+            siblings().filter(in_zones).filter(|other| key(*other).capacity_type == *capacity_type).peekable();
+        offerings.peek().is_some() && offerings.all(|other| valid.contains(other))
+    };
+    let capacity_types: Vec<CapacityType> =
+        CapacityType::ALL.into_iter().filter(|kind| may_fall_to(*kind)).filter(all_valid).collect();
+
+    let (mut types, mut listed) = (Vec::<Symbol>::new(), OfferingSet::with_capacity(valid.len()));
+    let mut seen = BTreeSet::new();
+    for offering in [pick.offering]
+        .into_iter()
+        .chain(valid.intersection(&line.in_stock))
+        .filter(|offering| seen.insert(line.offering(*offering).type_index))
+    {
+        let lacking = (types.len() >= MOST_TYPES).then(|| line.lacking_values(&listed));
+        if matches!(lacking, Some(None)) {
+            break;
+        }
+        let own = by_type.get(&line.offering(offering).type_index).into_iter().flatten().copied();
+        let own: Vec<usize> =
+            own.filter(in_zones).filter(|other| capacity_types.contains(&key(*other).capacity_type)).collect();
+        let adds_value = |(rule, found): (&Requirement, u32)| {
+            line.count_values(rule, &listed.ones().chain(own.iter().copied()).collect()) > found
+        };
+        if !own.is_empty() && own.iter().all(|other| valid.contains(*other)) && lacking.flatten().is_none_or(adds_value)
+        {
+            types.push(key(offering).instance_type.clone());
+            listed.extend(own);
+        }
+    }
+
+    let zones: Option<Vec<Symbol>> = zones.into_iter().cloned().collect();
+    let narrowed = [
+        Requirement::new(keys::INSTANCE_TYPE, Operator::In, types),
+        Requirement::new(keys::CAPACITY_TYPE, Operator::In, capacity_types.iter().map(|kind| kind.as_str())),
+        zones.map_or_else(
+            || Requirement::new(keys::ZONE, Operator::DoesNotExist, [""; 0]),
+            |zones| Requirement::new(keys::ZONE, Operator::In, zones),
+        ),
+    ];
+    let pool_rules = &line.pool.template.spec.requirements;
+    let mut requirements: Vec<Requirement> =
+        pool_rules.iter().filter(|rule| narrowed.iter().all(|own| own.key != rule.key)).cloned().collect();
+    requirements.extend(narrowed);
+    for rule in &mut requirements {
+        let wanted = pool_rules.iter().filter(|own| own.key == rule.key).filter_map(|own| own.min_values).max();
+        let listed_values = if rule.operator == Operator::In { rule.values.len() as u32 } else { u32::MAX };
+        rule.min_values = wanted.map(|wanted| wanted.min(line.count_values(rule, &listed)).min(listed_values).max(1));
+    }
+    (requirements, listed)
+}

@@ -1,0 +1,267 @@
+//! A line of nodes that one pool can launch: the pool, with one value chosen for each of its own labels.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{
+    CapacityType, Catalog, Labels, LaunchBackoff, NodeTerm, Offering, OfferingSet, Operator, PodClass, Pool,
+    Requirement, Resources, Settings, Symbol, Time, keys,
+};
+use crate::scheduling::{Estimates, Host, KindId, Layout};
+
+/// What a launch is where neither its pool nor its pods say.
+pub const DEFAULTS: [(&str, &str); 3] =
+    [(keys::ARCH, "amd64"), (keys::OS, "linux"), (keys::CAPACITY_TYPE, "on-demand")];
+/// Stands for the name of a node that does not exist yet. No real name can equal it.
+const UNBORN: &str = "(new node)";
+/// The most combinations of its own labels that one pool is tried with.
+const MOST_LINES: usize = 64;
+/// The room for volumes where no limit is known.
+const ANY_VOLUMES: i64 = 1 << 30;
+
+/// The label values that pods mention, by key.
+pub type Mentions = BTreeMap<Symbol, BTreeSet<Symbol>>;
+
+pub struct Line<'a> {
+    pub pool: &'a Pool,
+    pub catalog: &'a Catalog,
+    /// What the pool adds to the offering's labels.
+    pub labels: Labels,
+    /// The offerings that meet the pool's requirements, and those of them that can be bought now.
+    pub permitted: OfferingSet,
+    pub in_stock: OfferingSet,
+    /// Each DaemonSet with the offerings on which it would run.
+    pub daemons: Vec<(KindId, OfferingSet)>,
+    estimates: Estimates<'a>,
+    /// Attach limits that nodes have published, by instance type.
+    volume_limits: BTreeMap<Symbol, u32>,
+    volume_resources: Vec<Symbol>,
+    daemon_requests: Vec<Resources>,
+    rooms: Vec<OnceCell<Resources>>,
+}
+
+/// The name under which a CSI driver's attachments are packed as a resource.
+pub fn volume_resource(driver: &str) -> Symbol {
+    format!("volumes of {driver}").into()
+}
+
+impl<'a> Line<'a> {
+    /// `drivers` are the CSI drivers that the pods in hand use.
+    pub fn all_of(
+        pool: &'a Pool,
+        layout: &Layout<'a>,
+        mentions: &Mentions,
+        drivers: &BTreeSet<Symbol>,
+        settings: &Settings,
+        now: Time,
+    ) -> Vec<Self> {
+        let snapshot = layout.snapshot;
+        let (spec, catalog) = (&pool.template.spec, &**snapshot.catalog_for(&pool.template.spec));
+        let mut volume_limits = BTreeMap::new();
+        for (name, csi) in snapshot.csi_nodes.iter().filter(|_| !drivers.is_empty()) {
+            let kind = snapshot.nodes().get(name).and_then(|node| node.labels.get(keys::INSTANCE_TYPE));
+            let limit = drivers.iter().filter_map(|driver| *csi.limits.get(driver)?).min();
+            volume_limits.extend(kind.cloned().zip(limit));
+        }
+        let estimates = Estimates::new(snapshot, spec);
+        let paused = pool.annotations.read::<LaunchBackoff>().is_some_and(|backoff| now < backoff.until);
+        let line = |labels: Labels| {
+            let mut line = Self {
+                pool,
+                catalog,
+                labels,
+                permitted: catalog.everything(),
+                in_stock: OfferingSet::with_capacity(catalog.offerings().len()),
+                daemons: Vec::new(),
+                estimates: estimates.clone(),
+                volume_limits: volume_limits.clone(),
+                volume_resources: drivers.iter().map(|driver| volume_resource(driver)).collect(),
+                daemon_requests: Vec::new(),
+                rooms: vec![OnceCell::new(); catalog.offerings().len()],
+            };
+            line.permitted = line.meeting(&line.pool_rules(settings));
+            let short = |offering: &usize| {
+                snapshot.shortages.iter().any(|shortage| shortage.covers(&catalog.offerings()[*offering].key, now))
+            };
+            line.in_stock.extend(line.permitted.ones().filter(|offering| !paused && !short(offering)));
+            for &daemon in layout.daemons() {
+                let class = &layout.kind(daemon).class;
+                if class.barring_taint(&spec.taints).is_none() {
+                    line.daemons.push((daemon, line.selected_by(class, false)));
+                    line.daemon_requests.push(class.requests.clone());
+                }
+            }
+            line
+        };
+        label_sets(pool, catalog, mentions).into_iter().map(line).collect()
+    }
+
+    /// The pool's requirements. A template label that the machine also sets must agree with it, so it is one too.
+    pub fn pool_rules(&self, settings: &Settings) -> Vec<Requirement> {
+        let fixed =
+            self.pool.template.labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
+        let no_reserved = Requirement::new(keys::CAPACITY_TYPE, Operator::NotIn, [CapacityType::Reserved.as_str()]);
+        let gated = (!settings.gates.reserved_capacity).then_some(no_reserved);
+        self.pool.template.spec.requirements.iter().cloned().chain(fixed).chain(gated).collect()
+    }
+
+    pub fn meeting<'r>(&self, rules: impl IntoIterator<Item = &'r Requirement>) -> OfferingSet {
+        let mut set = self.catalog.everything();
+        for rule in rules {
+            let unborn = (rule.key == keys::HOSTNAME).then(|| Symbol::new(UNBORN));
+            set.intersect_with(&self.catalog.matching(rule, self.labels.get(&rule.key).or(unborn.as_ref())));
+        }
+        set
+    }
+
+    /// The offerings that meet one of the terms.
+    pub fn meeting_any(&self, terms: &[NodeTerm]) -> OfferingSet {
+        self.union_of(terms, |term| self.meeting(&term.labels))
+    }
+
+    fn union_of(&self, terms: &[NodeTerm], meeting: impl Fn(&NodeTerm) -> OfferingSet) -> OfferingSet {
+        let mut set = OfferingSet::with_capacity(self.catalog.offerings().len());
+        let unborn = Symbol::new(UNBORN);
+        let possible =
+            terms.iter().filter(|term| !term.is_empty() && term.names.iter().all(|rule| rule.allows(Some(&unborn))));
+        possible.for_each(|term| set.union_with(&meeting(term)));
+        set
+    }
+
+    /// The offerings that a pod's selector and required node affinity accept, with or without the [`DEFAULTS`].
+    pub fn selected_by(&self, class: &PodClass, with_defaults: bool) -> OfferingSet {
+        let meeting = |term: &[Requirement]| {
+            let rules = || class.node_selector.iter().chain(term);
+            let mut set = self.meeting(rules());
+            let names = |key: &str| {
+                rules().chain(&self.pool.template.spec.requirements).any(|rule| rule.key == key)
+                    || self.labels.get(key).is_some()
+            };
+            for (key, value) in DEFAULTS.into_iter().filter(|(key, _)| with_defaults && !names(key)) {
+                let default = self.catalog.matching(&Requirement::equals(key, value), Some(&value.into()));
+                // Whoever asks for an Arm type by name has not been silent about the architecture.
+                if key != keys::ARCH || !names(keys::INSTANCE_TYPE) || !(&set & &self.permitted).is_disjoint(&default) {
+                    set.intersect_with(&default);
+                }
+            }
+            set
+        };
+        if class.node_affinity.is_empty() {
+            meeting(&[])
+        } else {
+            self.union_of(&class.node_affinity, |term| meeting(&term.labels))
+        }
+    }
+
+    /// Each value of a topology key on this line, with the offerings that have it.
+    pub fn domains(&self, key: &Symbol) -> Vec<(Option<Symbol>, OfferingSet)> {
+        let mut rest = self.catalog.everything();
+        let labelled = self.catalog.values(key).inspect(|(_, offerings)| rest.difference_with(offerings));
+        let mut domains: Vec<_> = labelled.map(|(value, offerings)| (Some(value.clone()), offerings.clone())).collect();
+        domains.push((self.labels.get(key).cloned(), rest));
+        domains
+    }
+
+    pub fn offering(&self, offering: usize) -> &'a Offering {
+        &self.catalog.offerings()[offering]
+    }
+
+    /// What the DaemonSets ask on one offering.
+    pub fn overhead(&self, offering: usize) -> Resources {
+        self.daemons
+            .iter()
+            .zip(&self.daemon_requests)
+            .filter(|((_, offerings), _)| offerings.contains(offering))
+            .map(|(_, asked)| asked)
+            .sum()
+    }
+
+    /// What is left for pods on a new node.
+    pub fn room(&self, offering: usize) -> &Resources {
+        self.rooms[offering].get_or_init(|| {
+            let mut room = self
+                .estimates
+                .allocatable(self.catalog.type_of(self.offering(offering)))
+                .minus(&self.overhead(offering));
+            // A node that cannot even hold its DaemonSets is no use to any pod.
+            if room.iter().any(|(_, amount)| amount < 0) {
+                room.pods = 0;
+            }
+            for name in &self.volume_resources {
+                room.set(name, self.max_volumes(offering).map_or(ANY_VOLUMES, i64::from));
+            }
+            room
+        })
+    }
+
+    fn max_volumes(&self, offering: usize) -> Option<u32> {
+        let kind = self.catalog.type_of(self.offering(offering));
+        self.volume_limits.get(&kind.name).copied().or(kind.max_volumes)
+    }
+
+    pub fn host(&self, offering: usize, name: Symbol) -> Host<'a> {
+        let labels = self.labels.merged(&self.catalog.labels(self.offering(offering)));
+        let allocatable = self.estimates.allocatable(self.catalog.type_of(self.offering(offering)));
+        Host::planned(name, &labels, self.pool.template.spec.taints.clone(), allocatable, self.max_volumes(offering))
+    }
+
+    /// The first of the pool's `minValues` that the offerings do not meet, with how many values they have.
+    pub fn lacking_values(&self, offerings: &OfferingSet) -> Option<(&'a Requirement, u32)> {
+        self.pool.template.spec.requirements.iter().find_map(|rule| {
+            let wanted = rule.min_values?;
+            let found = self.count_values(rule, offerings);
+            (found < wanted).then_some((rule, found))
+        })
+    }
+
+    pub fn count_values(&self, rule: &Requirement, offerings: &OfferingSet) -> u32 {
+        // Any of its own label's values would have done for the pool.
+        let own = || self.labels.get(&rule.key).map_or(0, |_| rule.values.len().max(1));
+        self.catalog.values(&rule.key).filter(|(_, with_value)| !with_value.is_disjoint(offerings)).count().max(own())
+            as u32
+    }
+
+    pub fn has_min_values(&self) -> bool {
+        self.pool.template.spec.requirements.iter().any(|rule| rule.min_values.is_some_and(|wanted| wanted > 1))
+    }
+}
+
+/// The pool's labels, with each choice of value that could matter for those that only its requirements define.
+fn label_sets(pool: &Pool, catalog: &Catalog, mentions: &Mentions) -> Vec<Labels> {
+    let spec = &pool.template.spec;
+    let mut base = pool.template.labels.with(keys::NODE_POOL, pool.name.clone());
+    if let Some(class) = &spec.class {
+        base = base.with(class.label_key(), class.name.clone());
+    }
+    let is_own =
+        |key: &&Symbol| !keys::is_machine_label(key) && catalog.values(key).next().is_none() && base.get(key).is_none();
+    let own: BTreeSet<&Symbol> = spec.requirements.iter().map(|rule| &rule.key).filter(is_own).collect();
+    let mut sets = vec![base.clone()];
+    for key in own {
+        let rules = || spec.requirements.iter().filter(|rule| rule.key == *key);
+        let mentioned = mentions.get(key);
+        let listed = rules().flat_map(|rule| &rule.values).chain(mentioned.into_iter().flatten());
+        let nearby = listed
+            .clone()
+            .filter_map(|value| value.parse::<i64>().ok())
+            .flat_map(|number| [number.saturating_add(1), number.saturating_sub(1)]);
+        let invented =
+            nearby.filter(|number| *number >= 0).map(|number| number.to_string().into()).chain([Symbol::new("true")]);
+        let mut choices: Vec<Option<Symbol>> = Vec::new();
+        for choice in [None].into_iter().chain(listed.cloned().chain(invented).map(Some)) {
+            if !choices.contains(&choice) && rules().all(|rule| rule.allows(choice.as_ref())) {
+                choices.push(choice);
+            }
+        }
+        choices.truncate(if mentioned.is_some() { MOST_LINES } else { 1 });
+        // With no value that meets the rules, the line stays, permits nothing, and says which rule is to blame.
+        if !choices.is_empty() {
+            let with = |set: &Labels, choice: &Option<Symbol>| {
+                choice.clone().map_or_else(|| set.clone(), |value| set.with(key.clone(), value))
+            };
+            sets =
+                sets.iter().flat_map(|set| choices.iter().map(|choice| with(set, choice))).take(MOST_LINES).collect();
+        }
+    }
+    sets
+}

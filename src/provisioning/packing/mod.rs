@@ -1,0 +1,63 @@
+//! Variable-sized vector bin packing, in plain numbers.
+//!
+//! A linear relaxation over generated patterns prices each item; diving rounds it to whole bins; local search then
+//! repacks a few bins at a time. docs/packing.md explains why. Every loop is bounded in steps, not in time.
+
+mod bound;
+mod dive;
+mod greedy;
+mod improve;
+mod knapsack;
+mod problem;
+mod relaxation;
+mod simplex;
+mod spread;
+#[cfg(test)]
+mod tests;
+
+use rayon::prelude::*;
+
+pub use bound::lower_bound;
+use problem::{Bin, Stock};
+pub use problem::{Item, Problem, Shape};
+pub use spread::{Load, spread};
+
+/// How hard to search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// For one of thousands of trials.
+    Quick,
+    Full,
+}
+
+/// Packs what the quotas allow as cheaply as it can. Items that no bin holds are left out.
+pub fn pack(problem: &Problem, effort: Effort, seed: u64) -> Vec<Bin> {
+    let mut values = relaxation::resource_values(problem);
+    let mut stock = Stock::whole(problem);
+    let mut bins = Vec::new();
+    let mut floor = 0.0;
+    if effort == Effort::Quick && problem.quotas.is_empty() || problem.units() == 1 {
+        bins = greedy::fill_all(problem, &mut stock, &values, &[]);
+    } else {
+        let parts = relaxation::parts(problem);
+        let solve = |mut part: Stock| dive::solve(problem, &mut part, &values, effort);
+        let solved: Vec<dive::Solved> = if problem.quotas.is_empty() && parts.len() > 1 {
+            parts.into_par_iter().map(solve).collect()
+        } else {
+            let in_turn = |part: Stock| {
+                let solved = solve(Stock { quotas: stock.quotas.clone(), ..part });
+                solved.bins.iter().for_each(|bin| problem.charge(bin.shape, &mut stock.quotas, 1.0));
+                solved
+            };
+            parts.into_iter().map(in_turn).collect()
+        };
+        stock = Stock::whole(problem);
+        for part in solved {
+            part.values.into_iter().for_each(|(item, value)| values[item] = value);
+            part.bins.iter().for_each(|bin| stock.take(problem, bin));
+            bins.extend(part.bins);
+            floor += part.floor;
+        }
+    }
+    improve::improve(problem, bins, stock, &values, floor, effort, seed)
+}

@@ -1,0 +1,156 @@
+//! One pass of provisioning.
+
+use std::collections::BTreeMap;
+
+use super::bound::fleet_bound;
+use super::buyer::{Buyer, Order, PlannedNode, Purchase};
+use super::demand::{Need, Want, needs, prepare};
+use super::fallback::Headroom;
+use super::packing::Effort;
+use super::refusal::Refusal;
+use super::room::{Placed, Room, seat};
+use crate::model::{Launch, ObjectKey, Pod, Price, Settings, Snapshot, Symbol, Time};
+use crate::scheduling::{Host, HostId, Layout, Standing};
+
+/// Up to this many pods, a batch is also packed with its zone spreads at their loosest.
+const SMALL_BATCH: usize = 300;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Provisioning {
+    pub launches: Vec<Launch>,
+    /// By host.
+    pub existing: Vec<Placement>,
+    /// By pod.
+    pub unschedulable: Vec<Unschedulable>,
+}
+
+/// Pods that have room on a node or on a claim that is still booting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// The node's name, or the claim's while it has no node.
+    pub host: Symbol,
+    pub claim: Option<Symbol>,
+    pub pods: Vec<ObjectKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unschedulable {
+    pub pod: ObjectKey,
+    pub refusal: Refusal,
+}
+
+/// What to launch for the pending pods, the pods of draining nodes, and the pools that are below their floors.
+pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time) -> Provisioning {
+    let mut needs = needs(snapshot, now);
+    let mut unschedulable = Vec::new();
+    needs.retain(|(pod, need)| {
+        let refusal =
+            launches_nothing(snapshot, settings, pod).map(|refusal| Unschedulable { pod: pod.key.clone(), refusal });
+        refusal.map(|refused| unschedulable.extend((*need == Need::Pending).then_some(refused))).is_none()
+    });
+    let has_floor = snapshot.pools.values().any(|pool| pool.replicas.is_some() || pool.min_nodes > 0);
+    if !has_floor && needs.iter().all(|(_, need)| *need == Need::Moving) {
+        return Provisioning { unschedulable, ..Provisioning::default() };
+    }
+
+    let (mut layout, wants) = prepare(snapshot, settings, needs);
+    let mut buyer = Buyer::new(&mut layout, &wants, settings, now);
+    let statics = snapshot
+        .pools
+        .values()
+        .filter(|_| settings.gates.static_capacity)
+        .filter_map(|pool| Some((pool, pool.replicas?)));
+    let mut nodes: Vec<PlannedNode> =
+        statics.flat_map(|(pool, replicas)| buyer.top_up(&mut layout, pool, replicas)).collect();
+
+    let mut open: Vec<usize> = (0..wants.len()).collect();
+    let usable = |host: &Host<'_>| host.standing != Standing::Closed;
+    let mut placed = seat(&mut layout, &wants, &mut open, usable);
+    open.retain(|want| {
+        let fault = layout.kind(wants[*want].plain()).volumes.fault.clone();
+        let refused =
+            fault.map(|fault| Unschedulable { pod: wants[*want].pod.key.clone(), refusal: Refusal::Volume(fault) });
+        wants[*want].need != Need::Moving && refused.map(|refused| unschedulable.push(refused)).is_none()
+    });
+    let room = Room::new(&layout, usable);
+    let purchase = cheapest_purchase(&mut buyer, &mut layout, &wants, open, &room);
+    placed.extend(purchase.placed);
+    for node in &mut nodes {
+        node.members
+            .extend(placed.extract_if(.., |placed| placed.host == node.host).map(|placed| (placed.want, placed.kind)));
+    }
+    nodes.extend(purchase.nodes);
+    for pool in snapshot.pools.values().filter(|pool| pool.replicas.is_none() && pool.min_nodes > 0) {
+        nodes.extend(buyer.top_up(&mut layout, pool, pool.min_nodes));
+    }
+
+    let mut diagnoses = BTreeMap::new();
+    for (want, snag) in &purchase.failed {
+        let Want { pod, .. } = wants[*want];
+        let kind = wants[*want].plain();
+        let refusal = diagnoses.entry(kind).or_insert_with(|| buyer.diagnose(&layout, kind, snag)).clone();
+        unschedulable.push(Unschedulable { pod: pod.key.clone(), refusal });
+    }
+    unschedulable.sort_by(|a, b| a.pod.cmp(&b.pod));
+    let order = Order::new(Effort::Full);
+    let mut launches: Vec<Launch> =
+        nodes.iter().map(|node| buyer.launch(&mut layout, &wants, node, &order, Headroom::Any)).collect();
+    launches.sort_by(|a, b| (&a.pool, b.price, &a.offering, &a.pods).cmp(&(&b.pool, a.price, &b.offering, &b.pods)));
+    Provisioning { launches, existing: placements(&layout, &wants, &placed), unschedulable }
+}
+
+/// A true lower bound on what any launches for the same pods would cost. It takes a search of its own.
+pub fn lower_bound(snapshot: &Snapshot, settings: &Settings, now: Time, launches: &[Launch]) -> Price {
+    let pods = launches.iter().flat_map(|launch| &launch.pods).filter_map(|key| snapshot.pods().get(key));
+    let price = launches.iter().map(|launch| launch.price).sum();
+    if launches.is_empty() { price } else { fleet_bound(snapshot, settings, now, pods.map(|pod| &**pod), Effort::Full) }
+}
+
+fn launches_nothing(snapshot: &Snapshot, settings: &Settings, pod: &Pod) -> Option<Refusal> {
+    if let Some(need) = &pod.class.unmodelled {
+        return Some(Refusal::Unmodelled(need.clone()));
+    }
+    if pod.class.priority < settings.priority_cutoff {
+        return Some(Refusal::BelowPriorityCutoff { priority: pod.class.priority, cutoff: settings.priority_cutoff });
+    }
+    snapshot.rejections.get(&pod.key).filter(|rejection| rejection.repeated).map(|_| Refusal::RejectedByScheduler)
+}
+
+/// A few replicas that may be uneven across zones can often share a node. They do so only where that is cheaper.
+fn cheapest_purchase<'a>(
+    buyer: &mut Buyer<'a>,
+    layout: &mut Layout<'a>,
+    wants: &[Want<'_>],
+    open: Vec<usize>,
+    room: &Room,
+) -> Purchase {
+    let loose = |want: &usize| layout.kind(wants[*want].kinds[0]).rules.spreads.iter().any(|rule| rule.max_skew > 1);
+    let mut order = Order::new(Effort::Full);
+    if open.len() <= SMALL_BATCH && open.iter().any(loose) {
+        let (start, quotas) = (layout.checkpoint(), buyer.quotas.clone());
+        let [spread, gathered] = [false, true].map(|gather| {
+            let purchase =
+                buyer.buy(layout, wants, open.clone(), &mut room.clone(), &Order { gather, ..order.clone() });
+            layout.rewind(start);
+            buyer.quotas = quotas.clone();
+            (purchase.failed.len(), purchase.price)
+        });
+        order.gather = gathered < spread;
+    }
+    buyer.buy(layout, wants, open, &mut room.clone(), &order)
+}
+
+fn placements(layout: &Layout<'_>, wants: &[Want<'_>], placed: &[Placed]) -> Vec<Placement> {
+    let mut by_host = BTreeMap::<(&Symbol, HostId), Vec<ObjectKey>>::new();
+    for placed in placed.iter().filter(|placed| wants[placed.want].need != Need::Moving) {
+        by_host
+            .entry((&layout.hosts()[placed.host].name, placed.host))
+            .or_default()
+            .push(wants[placed.want].pod.key.clone());
+    }
+    let placement = |((name, host), mut pods): ((&Symbol, HostId), Vec<ObjectKey>)| {
+        pods.sort();
+        Placement { host: name.clone(), claim: layout.hosts()[host].claim.map(|claim| claim.name.clone()), pods }
+    };
+    by_host.into_iter().map(placement).collect()
+}

@@ -1,0 +1,137 @@
+//! What may still be bought under pools' limits, the limit across pools, and reservations.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::line::Line;
+use crate::model::{Amount, CapacityType, Claim, NODES, Resources, Settings, Snapshot, Symbol, keys};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Pool(Symbol),
+    Cluster,
+    /// The reservation for an instance type.
+    Reservation(Symbol),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Quota {
+    pub holder: Holder,
+    pub resource: Symbol,
+    pub limit: i64,
+    pub left: i64,
+}
+
+impl Quota {
+    fn charge(&self, pool: Option<&Symbol>, reserved_type: Option<&Symbol>, capacity: &Resources) -> i64 {
+        let applies = match &self.holder {
+            Holder::Pool(name) => pool == Some(name),
+            Holder::Cluster => true,
+            Holder::Reservation(name) => reserved_type == Some(name),
+        };
+        if !applies {
+            0
+        } else if self.resource == NODES {
+            1
+        } else {
+            capacity.get(&self.resource)
+        }
+    }
+}
+
+impl fmt::Display for Quota {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { holder, resource, limit, left } = self;
+        let (limit, left) = (Amount(resource, *limit), Amount(resource, (*left).max(0)));
+        match holder {
+            Holder::Pool(_) => write!(f, "its limit of {limit} {resource} leaves {left}"),
+            Holder::Cluster => write!(f, "the limit of {limit} {resource} across pools leaves {left}"),
+            Holder::Reservation(name) => write!(f, "the reservation of {limit} {name} leaves {left}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Quotas(pub Vec<Quota>);
+
+impl Quotas {
+    /// Every claim counts until it is gone, a draining one too: its machine is still being paid for.
+    pub fn new(snapshot: &Snapshot, settings: &Settings, lines: &[Line<'_>]) -> Self {
+        let quota = |holder: Holder, (resource, limit): (&Symbol, &i64)| Quota {
+            holder,
+            resource: resource.clone(),
+            limit: *limit,
+            left: *limit,
+        };
+        let of_pools = snapshot
+            .pools
+            .values()
+            .flat_map(|pool| pool.limits.iter().map(|limit| quota(Holder::Pool(pool.name.clone()), limit)));
+        let mut catalogs: Vec<_> = lines.iter().map(|line| line.catalog).collect();
+        catalogs.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        let types = catalogs
+            .into_iter()
+            .flat_map(|catalog| catalog.types())
+            .filter(|kind| kind.prices.contains_key(&CapacityType::Reserved));
+        let reserved: BTreeMap<&Symbol, i64> = types.map(|kind| (&kind.name, kind.reservations.into())).collect();
+        let mut quotas: Vec<Quota> = of_pools
+            .chain(settings.cluster_limits.iter().map(|limit| quota(Holder::Cluster, limit)))
+            .chain(
+                reserved
+                    .into_iter()
+                    .map(|(name, count)| quota(Holder::Reservation(name.clone()), (&NODES.into(), &count))),
+            )
+            .collect();
+        for claim in snapshot.claims().values().take(if quotas.is_empty() { 0 } else { usize::MAX }) {
+            let reserved =
+                claim.offering().filter(|key| key.capacity_type == CapacityType::Reserved).map(|key| key.instance_type);
+            let capacity = charged_capacity(snapshot, claim);
+            for quota in &mut quotas {
+                quota.left = quota.left.saturating_sub(quota.charge(claim.pool(), reserved.as_ref(), &capacity));
+            }
+        }
+        Self(quotas)
+    }
+
+    /// What one node takes of each quota.
+    pub fn charges<'q>(&'q self, line: &'q Line<'_>, offering: usize) -> impl Iterator<Item = i64> + 'q {
+        let offering = line.offering(offering);
+        let reserved = (offering.key.capacity_type == CapacityType::Reserved).then_some(&offering.key.instance_type);
+        self.0
+            .iter()
+            .map(move |quota| quota.charge(Some(&line.pool.name), reserved, &line.catalog.type_of(offering).capacity))
+    }
+
+    /// The quota that one more such node would pass.
+    pub fn passed_by(&self, line: &Line<'_>, offering: usize) -> Option<&Quota> {
+        self.charges(line, offering)
+            .zip(&self.0)
+            .find(|(charge, quota)| *charge > quota.left.max(0))
+            .map(|(_, quota)| quota)
+    }
+
+    /// Takes some nodes out of the quotas or, with a negative number, gives them back.
+    pub fn spend(&mut self, line: &Line<'_>, offering: usize, nodes: i64) {
+        let charges: Vec<i64> = self.charges(line, offering).collect();
+        self.0
+            .iter_mut()
+            .zip(charges)
+            .for_each(|(quota, charge)| quota.left = quota.left.saturating_sub(charge * nodes));
+    }
+}
+
+/// Until a claim is launched it may become any of its types, so it is charged the most that any of them has.
+fn charged_capacity(snapshot: &Snapshot, claim: &Claim) -> Resources {
+    let mut capacity = claim.status.capacity.clone();
+    let catalog = snapshot.catalog_for(&claim.spec);
+    let listed = claim
+        .spec
+        .requirements
+        .iter()
+        .filter(|rule| !claim.is_launched() && rule.key == keys::INSTANCE_TYPE)
+        .flat_map(|rule| &rule.values);
+    for kind in listed.chain(claim.labels.get(keys::INSTANCE_TYPE)).filter_map(|name| catalog.instance_type(name)) {
+        capacity.raise_to(&kind.capacity);
+    }
+    capacity
+}

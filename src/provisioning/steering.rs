@@ -1,0 +1,127 @@
+//! Which pending pods to bind to the new nodes that are being held, and which of those nodes to release.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::buyer::Buyer;
+use super::demand::{Need, Want, prepare};
+use super::room::{Placed, Room, seat};
+use super::unit::is_on_host;
+use crate::model::{ObjectKey, PreferencePolicy, Settings, Snapshot, Symbol, Time};
+use crate::scheduling::{Host, HostId, KindId, Layout, Standing};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SteeringPlan {
+    pub bindings: Vec<Binding>,
+    /// Held nodes that wait for no more pods, once these bindings are made.
+    pub release: Vec<Symbol>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Binding {
+    pub pod: ObjectKey,
+    pub node: Symbol,
+}
+
+pub fn steer(snapshot: &Snapshot, settings: &Settings, now: Time) -> SteeringPlan {
+    let pending = snapshot.unbound_pods().filter(|pod| pod.is_pending() && pod.class.unmodelled.is_none());
+    let (mut layout, wants) = prepare(snapshot, settings, pending.map(|pod| (&**pod, Need::Pending)).collect());
+    // Spread rules must count the same domains as when the nodes were planned.
+    Buyer::new(&mut layout, &wants, settings, now);
+
+    let start = layout.checkpoint();
+    let mut waiting = assign(&mut layout, &wants);
+    layout.rewind(start);
+    waiting.retain(|placed| {
+        layout.hosts()[placed.host].standing == Standing::Held
+            && is_bindable(&layout, &wants[placed.want], placed.kind, settings)
+    });
+
+    let rivals = Rivals::new(&layout, &wants);
+    let mut verdicts = BTreeMap::new();
+    let mut bindings = Vec::new();
+    loop {
+        let before = bindings.len();
+        waiting.retain(|&Placed { want, kind, host }| {
+            let safe = layout.probe(kind).fits(host)
+                && !*verdicts.entry((kind, host)).or_insert_with(|| rivals.could_break(&layout, kind, host));
+            if safe {
+                layout.place(kind, host);
+                bindings.push(Binding { pod: wants[want].pod.key.clone(), node: layout.hosts()[host].name.clone() });
+            }
+            !safe
+        });
+        if bindings.len() == before {
+            break;
+        }
+    }
+    let awaited: BTreeSet<HostId> = waiting.iter().map(|placed| placed.host).collect();
+    let done =
+        layout.hosts().iter().enumerate().filter(|(id, host)| host.standing == Standing::Held && !awaited.contains(id));
+    SteeringPlan { bindings, release: done.map(|(_, host)| host.name.clone()).collect() }
+}
+
+/// Gives the pods their seats and then what room is left, highest priority first. A pod that outranks others takes a
+/// held node before a seat that is still booting, or the scheduler would preempt those others as soon as they are bound.
+fn assign(layout: &mut Layout<'_>, wants: &[Want<'_>]) -> Vec<Placed> {
+    let held = |host: &Host<'_>| host.standing == Standing::Held;
+    let mut room = Room::new(layout, held);
+    let all: Vec<usize> = (0..wants.len()).collect();
+    let mut levels = all.chunk_by(|a, b| wants[*a].pod.class.priority == wants[*b].pod.class.priority).peekable();
+    let mut placed = Vec::new();
+    while let Some(level) = levels.next() {
+        let (mut open, lowest) = (level.to_vec(), levels.peek().is_none());
+        placed.extend(seat(layout, wants, &mut open, |host| {
+            held(host) || (lowest && host.standing == Standing::Booting)
+        }));
+        placed.extend(room.fill(layout, wants, &mut open));
+    }
+    placed
+}
+
+/// Whether Tenon knows all that kube-scheduler would weigh for the pod.
+fn is_bindable(layout: &Layout<'_>, want: &Want<'_>, id: KindId, settings: &Settings) -> bool {
+    let kind = layout.kind(id);
+    let preferences_kept = settings.preferences == PreferencePolicy::Respect && id == want.kinds[0];
+    kind.profile.is_some()
+        && !kind.volumes.unbound
+        && kind.volumes.exclusive.is_empty()
+        && (!want.pod.class.has_preferences() || preferences_kept)
+}
+
+/// What kube-scheduler could bind while Tenon does.
+struct Rivals {
+    kinds: BTreeSet<KindId>,
+    hosts: Vec<HostId>,
+}
+
+impl Rivals {
+    fn new(layout: &Layout<'_>, wants: &[Want<'_>]) -> Self {
+        let hosts = (0..layout.hosts().len()).filter(|host| layout.hosts()[*host].standing == Standing::Open).collect();
+        Self { kinds: wants.iter().map(Want::plain).collect(), hosts }
+    }
+
+    /// A rule over a zone is broken by two bindings that each look right alone only if both are in that zone, and the
+    /// scheduler can make one there only if a released node there has room for a pod that the rule counts. Rules over
+    /// hosts are safe, since the scheduler leaves a held node alone.
+    fn could_break(&self, layout: &Layout<'_>, id: KindId, host: HostId) -> bool {
+        let (kind, founds) = (layout.kind(id), layout.probe(id).founds_group());
+        kind.hard_tallies().any(|tally| {
+            let is_affinity = kind.rules.affinity.contains(&tally);
+            // More matching pods never break an affinity, except for the first of a group, wherever the other goes.
+            if (is_affinity && !founds) || (!is_affinity && is_on_host(layout, tally)) {
+                return false;
+            }
+            let key = layout.topology().tallies[tally].key;
+            let near = || {
+                self.hosts
+                    .iter()
+                    .filter(|open| is_affinity || layout.domain_of(**open, key) == layout.domain_of(host, key))
+            };
+            let mut counted = self.kinds.iter().filter(|rival| layout.kind(**rival).counted_in.contains(&tally));
+            counted.any(|rival| {
+                let probe = layout.probe(*rival);
+                near().any(|open| probe.fits_once_even(*open))
+            })
+        })
+    }
+}
