@@ -12,6 +12,8 @@ mod cluster;
 
 mod cloud;
 
+mod disruption;
+
 mod model;
 mod provisioning;
 mod scheduling;

@@ -1,0 +1,234 @@
+//! Which PodDisruptionBudgets cover a pod, and whether they let it be evicted.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{ObjectKey, Pdb, Pod, Selector, Snapshot, Symbol};
+
+/// The snapshot's PodDisruptionBudgets, by the labels that they select. Build it once for a pass.
+pub struct PdbIndex<'a> {
+    snapshot: &'a Snapshot,
+    pdbs: Vec<(&'a ObjectKey, &'a Pdb)>,
+    by_namespace: FxHashMap<&'a Symbol, Namespace<'a>>,
+    /// It takes a sweep over all pods, which most passes never need.
+    tallies: OnceLock<Vec<Tally>>,
+}
+
+/// Places in `pdbs`.
+#[derive(Default)]
+struct Namespace<'a> {
+    by_label: FxHashMap<(&'a Symbol, &'a Symbol), Vec<usize>>,
+    unanchored: Vec<usize>,
+}
+
+/// The pods that one budget covers.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    expected: u32,
+    healthy: u32,
+}
+
+/// Why the Eviction API would refuse a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PdbBlock {
+    /// The budget allows no eviction until more of its pods are Ready.
+    Spent(ObjectKey),
+    /// It allows none even with all of them Ready.
+    Never(ObjectKey),
+    /// Kubernetes evicts no pod that more than one budget covers.
+    Several(Vec<ObjectKey>),
+}
+
+impl<'a> PdbIndex<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let pdbs: Vec<_> = snapshot.pdbs.iter().filter(|(_, pdb)| pdb.selector != Selector::Nothing).collect();
+        let mut by_namespace: FxHashMap<_, Namespace> = FxHashMap::default();
+        for (place, (key, pdb)) in pdbs.iter().enumerate() {
+            let namespace = by_namespace.entry(&key.namespace).or_default();
+            let Some(anchor) = pdb.selector.anchor() else {
+                namespace.unanchored.push(place);
+                continue;
+            };
+            for value in &anchor.values {
+                let places = namespace.by_label.entry((&anchor.key, value)).or_default();
+                // A value may be listed twice.
+                if places.last() != Some(&place) {
+                    places.push(place);
+                }
+            }
+        }
+        Self { snapshot, pdbs, by_namespace, tallies: OnceLock::new() }
+    }
+
+    fn places(&self, pod: &Pod) -> Vec<usize> {
+        let Some(namespace) = self.by_namespace.get(&pod.key.namespace) else { return Vec::new() };
+        let mut places = namespace.unanchored.clone();
+        pod.labels.iter().for_each(|label| places.extend(namespace.by_label.get(&label).into_iter().flatten()));
+        places.retain(|place| self.pdbs[*place].1.selector.matches(&pod.labels));
+        places.sort_unstable();
+        places
+    }
+
+    /// The budgets that select the pod, by name.
+    pub fn covering(&self, pod: &Pod) -> impl Iterator<Item = &'a ObjectKey> {
+        self.places(pod).into_iter().map(|place| self.pdbs[place].0)
+    }
+
+    /// What stops the pod's eviction now.
+    pub fn block(&self, pod: &Pod) -> Option<PdbBlock> {
+        if !pod.is_active() {
+            return None;
+        }
+        let places = self.places(pod);
+        if places.len() > 1 {
+            return Some(PdbBlock::Several(self.covering(pod).cloned().collect()));
+        }
+        let place = *places.first()?;
+        let (key, pdb) = self.pdbs[place];
+        let tally = || self.tallies.get_or_init(|| self.count())[place];
+        let allowed = pdb.allowed.unwrap_or_else(|| pdb.allows(tally().healthy, tally().expected));
+        if allowed > 0 || (pdb.always_allows_unhealthy && !pod.ready) {
+            return None;
+        }
+        let can_ever_allow = pdb.allows(tally().expected, tally().expected) > 0;
+        Some(if can_ever_allow { PdbBlock::Spent(key.clone()) } else { PdbBlock::Never(key.clone()) })
+    }
+
+    fn count(&self) -> Vec<Tally> {
+        let mut tallies = vec![Tally::default(); self.pdbs.len()];
+        for pod in self.snapshot.pods().values().filter(|pod| pod.is_active()) {
+            for place in self.places(pod) {
+                tallies[place].expected += 1;
+                tallies[place].healthy += u32::from(pod.ready);
+            }
+        }
+        tallies
+    }
+}
+
+impl PdbBlock {
+    /// Whether only an edit can clear it.
+    pub fn is_permanent(&self) -> bool {
+        !matches!(self, Self::Spent(_))
+    }
+
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Spent(_) => "PodDisruptionBudget",
+            Self::Never(_) => "PodDisruptionBudgetNeverAllows",
+            Self::Several(_) => "SeveralPodDisruptionBudgets",
+        }
+    }
+}
+
+/// Follows the pod's name: "pod default/web-0 …".
+impl fmt::Display for PdbBlock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Spent(key) => {
+                write!(
+                    f,
+                    "is under PodDisruptionBudget {key}, which allows no eviction until more of its pods are Ready"
+                )
+            }
+            Self::Never(key) => {
+                write!(
+                    f,
+                    "is under PodDisruptionBudget {key}, which can never allow an eviction; loosen it or add a replica"
+                )
+            }
+            Self::Several(keys) => {
+                let names: Vec<String> = keys.iter().map(ObjectKey::to_string).collect();
+                write!(
+                    f,
+                    "is under several PodDisruptionBudgets ({}), so it cannot be evicted; keep one",
+                    names.join(", ")
+                )
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+    use rand_pcg::Pcg64;
+
+    use super::*;
+    use crate::model::Availability::{self, MaxUnavailable, MinAvailable};
+    use crate::model::PodCount::{Count, Percent};
+    use crate::model::{Change, Operator, Phase, Requirement};
+
+    fn pdb(rules: Vec<Requirement>, rule: Availability) -> Pdb {
+        Pdb { selector: Selector::All(rules), rule, allowed: None, always_allows_unhealthy: false }
+    }
+
+    /// What blocks the first of some pods, which are Ready or not, under all of the budgets.
+    fn block(ready: &[bool], pdbs: &[Pdb]) -> Option<&'static str> {
+        let mut snapshot = Snapshot::default();
+        let key = |index: usize| ObjectKey::new("default", index.to_string());
+        for (index, &ready) in ready.iter().enumerate() {
+            let pod = Pod { key: key(index), ready, phase: Phase::Running, ..Pod::default() };
+            snapshot.apply(Change::Pod(key(index), Some(Arc::new(pod))));
+        }
+        snapshot.pdbs = pdbs.iter().cloned().enumerate().map(|(index, pdb)| (key(index), pdb)).collect();
+        PdbIndex::new(&snapshot).block(&snapshot.pods()[&key(0)]).map(|block| block.code())
+    }
+
+    #[test]
+    fn tells_a_spent_budget_from_one_that_can_never_allow() {
+        let (spent, never) = (Some("PodDisruptionBudget"), Some("PodDisruptionBudgetNeverAllows"));
+        for (ready, rule, expected) in [
+            (&[true, true][..], MinAvailable(Count(1)), None),
+            (&[true, false], MinAvailable(Count(1)), spent),
+            (&[true], MinAvailable(Count(1)), never),
+            (&[true, true], MinAvailable(Percent(51)), never),
+            (&[true, true], MaxUnavailable(Percent(1)), None),
+            (&[true, true], MaxUnavailable(Count(0)), never),
+        ] {
+            assert_eq!(block(ready, &[pdb(Vec::new(), rule)]), expected, "{rule:?}");
+        }
+        let loose = pdb(Vec::new(), MaxUnavailable(Count(1)));
+        assert_eq!(block(&[true], &[Pdb { allowed: Some(0), ..loose.clone() }]), spent);
+        assert_eq!(block(&[true], &[loose.clone(), loose]), Some("SeveralPodDisruptionBudgets"));
+    }
+
+    #[test]
+    fn always_allow_frees_only_pods_that_are_not_ready() {
+        let lenient = [Pdb { always_allows_unhealthy: true, ..pdb(Vec::new(), MinAvailable(Count(1))) }];
+        assert_eq!(
+            [block(&[false, true], &lenient), block(&[true, false], &lenient)],
+            [None, Some("PodDisruptionBudget")]
+        );
+    }
+
+    #[test]
+    fn finds_the_same_budgets_as_trying_each_one() {
+        let mut random = Pcg64::seed_from_u64(6);
+        let word = |random: &mut Pcg64| *["a", "b", "c"].choose(random).unwrap();
+        let mut snapshot = Snapshot::default();
+        for index in 0..100 {
+            let rules = (0..random.random_range(0..3)).map(|_| {
+                let operator = *[Operator::In, Operator::NotIn, Operator::Exists].choose(&mut random).unwrap();
+                Requirement::new(word(&mut random), operator, [word(&mut random), word(&mut random)])
+            });
+            let budget = pdb(rules.collect(), MinAvailable(Count(1)));
+            snapshot.pdbs.insert(ObjectKey::new(word(&mut random), index.to_string()), budget);
+        }
+        let index = PdbIndex::new(&snapshot);
+        for _ in 0..200 {
+            let labels = (0..2).map(|_| (word(&mut random), word(&mut random))).collect();
+            let pod = Pod { key: ObjectKey::new(word(&mut random), "pod"), labels, ..Pod::default() };
+            let each = snapshot
+                .pdbs
+                .iter()
+                .filter(|(key, pdb)| key.namespace == pod.key.namespace && pdb.selector.matches(&pod.labels));
+            assert!(index.covering(&pod).eq(each.map(|(key, _)| key)));
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Nodes that stay unhealthy, and the breaker that stops their repair when many fail at once.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::model::{Conditions, Node, Settings, Snapshot, Span, Status, Symbol, Time, keys};
+
+/// Each condition that is watched, the status that is bad, and how long it may last. The first three are the policies
+/// of Karpenter's Azure provider; the rest are those for the conditions that node monitoring agents set.
+const POLICIES: [(&str, Status, Span); 8] = [
+    (Conditions::READY, Status::False, Span::minutes(10)),
+    (Conditions::READY, Status::Unknown, Span::minutes(10)),
+    ("kubernetes.azure.com/NodeHealthy", Status::False, Span::zero()),
+    ("AcceleratedHardwareReady", Status::False, Span::minutes(30)),
+    ("ContainerRuntimeReady", Status::False, Span::minutes(30)),
+    ("KernelReady", Status::False, Span::minutes(30)),
+    ("NetworkingReady", Status::False, Span::minutes(30)),
+    ("StorageReady", Status::False, Span::minutes(30)),
+];
+
+/// Past this share of a pool, rounded up, the fault is likely the network's or the cluster's and not the nodes'.
+const BREAKER_PERCENT: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ailment {
+    pub condition: Symbol,
+    pub status: Status,
+    pub since: Time,
+    /// When the node is to be replaced if it has not recovered.
+    pub due: Time,
+    pub hindrance: Option<Hindrance>,
+}
+
+/// What keeps an unhealthy node from repair, budgets and pods apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hindrance {
+    DoNotRepair,
+    Breaker { unhealthy: usize, total: usize },
+}
+
+/// The pools' nodes that show a watched condition, by claim, whether or not they are due yet.
+pub fn survey(snapshot: &Snapshot, settings: &Settings, now: Time) -> BTreeMap<Symbol, Ailment> {
+    if !settings.gates.node_repair {
+        return BTreeMap::new();
+    }
+    let mut counts: BTreeMap<&Symbol, (usize, usize)> = BTreeMap::new();
+    let mut found = Vec::new();
+    for claim in snapshot.claims().values() {
+        let (Some(pool), Some(node)) = (claim.pool(), snapshot.node_of(claim)) else { continue };
+        let (unhealthy, total) = counts.entry(pool).or_default();
+        *total += 1;
+        let Some(mut ailment) = ailment(node) else { continue };
+        // Every node is not ready while it boots, and a burst of them must not trip the breaker.
+        *unhealthy += usize::from(claim.is_initialized() || ailment.due <= now);
+        let is_exempt = node.annotations.is_true(keys::DO_NOT_REPAIR) || claim.annotations.is_true(keys::DO_NOT_REPAIR);
+        ailment.hindrance = is_exempt.then_some(Hindrance::DoNotRepair);
+        found.push((claim, pool, ailment));
+    }
+    let with_breaker = found.into_iter().map(|(claim, pool, ailment)| {
+        let (unhealthy, total) = counts[pool];
+        let tripped = unhealthy > (total * BREAKER_PERCENT).div_ceil(100);
+        let hindrance = ailment.hindrance.or(tripped.then_some(Hindrance::Breaker { unhealthy, total }));
+        (claim.name.clone(), Ailment { hindrance, ..ailment })
+    });
+    with_breaker.collect()
+}
+
+/// The watched condition that falls due first.
+fn ailment(node: &Node) -> Option<Ailment> {
+    let shown = POLICIES.into_iter().filter_map(|(kind, status, patience)| {
+        let condition = node.conditions.get(kind).filter(|condition| condition.status == status)?;
+        let since = condition.since.max(node.created);
+        let due = since.checked_add_signed(patience)?;
+        Some(Ailment { condition: condition.kind.clone(), status, since, due, hindrance: None })
+    });
+    shown.min_by_key(|ailment| ailment.due)
+}
+
+impl fmt::Display for Ailment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} has been {:?} since {}", self.condition, self.status, self.since.format("%FT%TZ"))
+    }
+}
+
+impl Hindrance {
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::DoNotRepair => "DoNotRepair",
+            Self::Breaker { .. } => "RepairBreaker",
+        }
+    }
+}
+
+impl fmt::Display for Hindrance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DoNotRepair => {
+                write!(f, "the node is annotated {}; remove that to have it replaced", keys::DO_NOT_REPAIR)
+            }
+            Self::Breaker { unhealthy, total } => write!(
+                f,
+                "{unhealthy} of the pool's {total} nodes are unhealthy, and repair waits while over {BREAKER_PERCENT}% are"
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disruption::fleet::{Fleet, birth};
+    use crate::model::{Claim, Gates};
+
+    fn failing(total: usize, unhealthy: usize, kind: &str) -> Fleet {
+        let mut fleet = Fleet::of(total);
+        fleet.members[..unhealthy]
+            .iter_mut()
+            .for_each(|(_, node)| node.conditions.set(kind, Status::False, "", "", birth()));
+        fleet
+    }
+
+    fn surveyed(fleet: &Fleet) -> BTreeMap<Symbol, Ailment> {
+        let settings = Settings { gates: Gates { node_repair: true, ..Gates::default() }, ..Settings::default() };
+        survey(&fleet.snapshot(), &settings, birth())
+    }
+
+    #[test]
+    fn each_watched_condition_has_its_wait() {
+        for (kind, minutes) in [
+            ("Ready", Some(10)),
+            ("kubernetes.azure.com/NodeHealthy", Some(0)),
+            ("KernelReady", Some(30)),
+            ("DiskPressure", None),
+        ] {
+            assert_eq!(surveyed(&failing(1, 1, kind)).get("n0").map(|own| (own.due - birth()).num_minutes()), minutes);
+        }
+        assert!(survey(&failing(1, 1, "Ready").snapshot(), &Settings::default(), birth()).is_empty());
+    }
+
+    #[test]
+    fn the_breaker_trips_above_a_fifth_rounded_up() {
+        for (total, most) in [(2, 1), (5, 1), (6, 2), (10, 2), (11, 3)] {
+            assert_eq!(surveyed(&failing(total, most, "Ready"))["n0"].hindrance, None);
+            let tripped = Hindrance::Breaker { unhealthy: most + 1, total };
+            assert_eq!(surveyed(&failing(total, most + 1, "Ready"))["n0"].hindrance, Some(tripped));
+        }
+    }
+
+    #[test]
+    fn booting_nodes_do_not_trip_the_breaker_and_an_annotation_exempts_one() {
+        let mut fleet = failing(5, 5, "Ready");
+        fleet.members[1..].iter_mut().for_each(|(claim, _)| claim.status.conditions.remove(Claim::INITIALIZED));
+        assert_eq!(surveyed(&fleet)["n0"].hindrance, None);
+        fleet.members[0].1.annotations.set(keys::DO_NOT_REPAIR, "true");
+        assert_eq!(surveyed(&fleet)["n0"].hindrance, Some(Hindrance::DoNotRepair));
+    }
+}
