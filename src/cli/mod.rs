@@ -1,17 +1,22 @@
 //! Arguments and rendering. Each command has a file of its own.
 
+mod completions;
 mod crds;
 mod demo;
 mod forwarded;
+mod input;
 mod logging;
 mod output;
 mod provider;
 mod sandbox;
 mod settings;
+mod snapshot;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Launches the cheapest nodes that pending pods fit on, and retires expired, drifted or wasteful ones.
 #[derive(Parser)]
@@ -26,7 +31,9 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Sandbox(sandbox::SandboxArgs),
+    Snapshot(snapshot::SnapshotArgs),
     Crds(crds::CrdsArgs),
+    Completions(completions::CompletionsArgs),
 }
 
 /// Runs the `tenon` command with the process's arguments.
@@ -34,10 +41,12 @@ pub fn main() -> ExitCode {
     // Several crates here use rustls, and none of them chooses its cryptography.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let Arguments { command, logging } = Arguments::parse();
+    let Arguments { command, logging } = Arguments::parse_from(typed_arguments());
     logging.start(false);
     let outcome = match command {
         Command::Sandbox(arguments) => block_on(arguments.run()),
+        Command::Snapshot(arguments) => arguments.run(),
+        Command::Completions(arguments) => arguments.run(Arguments::command()),
         Command::Crds(arguments) => arguments.run(),
     };
     match outcome {
@@ -49,6 +58,14 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+/// Through a link named `kubectl-tenon` the command is `kubectl tenon`, and its usage should say so.
+fn typed_arguments() -> impl Iterator<Item = OsString> {
+    std::env::args_os().enumerate().map(|(place, argument)| {
+        let is_plugin = place == 0 && Path::new(&argument).file_stem().is_some_and(|name| name == "kubectl-tenon");
+        if is_plugin { "kubectl tenon".into() } else { argument }
+    })
+}
+
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tokio::runtime::Runtime::new()?.block_on(command)
 }

@@ -48,13 +48,20 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result
     unless_closed(write(&mut out).and_then(|()| out.flush()))
 }
 
-pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+/// As [`print`], for output that programs read and that has no styles.
+pub fn print_data(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    let written = serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from);
-    unless_closed(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
+    unless_closed(write(&mut out).and_then(|()| out.flush()))
 }
 
-pub fn unless_closed(outcome: io::Result<()>) -> io::Result<()> {
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    print_data(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
+}
+
+fn unless_closed(outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 

@@ -21,6 +21,8 @@ pub struct Document {
     pub key: ObjectKey,
     /// An API server has validated the object and filled in its defaults.
     pub stored: bool,
+    /// From a snapshot: the field that could not be read, and so was left out.
+    pub unreadable: Option<String>,
     /// The object as JSON, also where the file was YAML. Its line breaks stand where the file's did.
     pub json: String,
 }

@@ -5,6 +5,7 @@
 
 pub mod catalog;
 mod document;
+pub mod export;
 pub mod files;
 mod inventory;
 mod kind;

@@ -48,6 +48,7 @@ impl Served {
             api_version: kind.api_version().into(),
             key: self.key(),
             stored: true,
+            unreadable: None,
             json: Box::<str>::from(self.json).into(),
         }
     }

@@ -24,6 +24,8 @@ pub struct Piece {
 struct Outline<'a> {
     api_version: Option<Value>,
     kind: Option<Value>,
+    #[serde(rename = "tenon.dev/unreadable")]
+    unreadable: Option<Value>,
     #[serde(borrow)]
     metadata: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -141,9 +143,9 @@ impl<'a> Documents<'a> {
         }
         let api_version = text(&outline.api_version).or(listed_version).unwrap_or_default();
         let identity = outline.metadata.map_or_else(|| Ok(Identity::default()), |raw| serde_json::from_str(raw.get()));
-        let key = ObjectKey::default();
+        let (key, unreadable) = (ObjectKey::default(), text(&outline.unreadable));
         let mut document =
-            Document { origin, kind: None, kind_name, api_version, key, stored: false, json: piece.json };
+            Document { origin, kind: None, kind_name, api_version, key, stored: false, unreadable, json: piece.json };
         let kind = Kind::of(&document.api_version, &document.kind_name);
         document.kind = kind.clone().unwrap_or_default();
         match identity {

@@ -76,6 +76,7 @@ impl Inventory {
             return Err(document.origin.problem(format_args!("the input is past the limit of {MAX_OBJECTS} objects")));
         }
         let (object, fault) = Object::parse(kind, &document.json);
+        let fault = fault.or_else(|| document.unreadable.clone());
         self.report(document, fault.as_deref())?;
         let key = document.key.clone();
         match object {

@@ -14,6 +14,8 @@ use crate::model::{Change, Labels, ObjectKey, Owner, Pod, Selector, Snapshot, Sy
 /// Over six times the pods that Kubernetes supports in one cluster.
 const MAX_PODS: u64 = 1_000_000;
 
+type WorkloadKey = (Kind, ObjectKey);
+
 pub struct Workload {
     pub object: Box<WorkloadObject>,
     pub fault: Option<String>,
@@ -24,7 +26,7 @@ pub struct Workload {
 
 #[derive(Default)]
 pub struct StandIns {
-    workloads: BTreeMap<(Kind, ObjectKey), Workload>,
+    workloads: BTreeMap<WorkloadKey, Workload>,
     made: Vec<Arc<Pod>>,
 }
 
@@ -50,7 +52,7 @@ impl StandIns {
         Ok(())
     }
 
-    fn wanted(&self, snapshot: &Snapshot) -> Result<Vec<((Kind, ObjectKey), Range<u64>)>, Problem> {
+    fn wanted(&self, snapshot: &Snapshot) -> Result<Vec<(WorkloadKey, Range<u64>)>, Problem> {
         if self.workloads.is_empty() {
             return Ok(Vec::new());
         }
@@ -78,7 +80,7 @@ impl StandIns {
 
     fn deployments_with_replica_sets(&self) -> BTreeSet<ObjectKey> {
         let replica_sets = self.workloads.iter().filter(|((kind, _), _)| *kind == Kind::ReplicaSet);
-        let deployment = |((_, key), workload): (&(Kind, ObjectKey), &Workload)| {
+        let deployment = |((_, key), workload): (&WorkloadKey, &Workload)| {
             let owner = workload.object.metadata.owner().filter(|owner| owner.kind == "Deployment")?;
             Some(ObjectKey::new(key.namespace.clone(), owner.name.clone()))
         };

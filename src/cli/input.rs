@@ -1,0 +1,138 @@
+//! Where the read-only commands get their cluster: from files, from a live one, or from one with edits laid over it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Context;
+use chrono::{DateTime, SubsecRound, Utc};
+use clap::{Args, ValueHint};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use super::settings::SettingsArgs;
+use super::{block_on, output};
+use crate::cluster::{self, Document, Inventory, Problem};
+use crate::model::{Settings, Snapshot, Symbol, Time};
+
+/// A fault in one workload's template is repeated in every pod.
+const WARNINGS_SHOWN: usize = 20;
+
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+pub struct SourceArgs {
+    /// Manifests, a dump or a snapshot: a file, a folder or - (may be repeated) [default: the live cluster]
+    #[arg(short = 'f', long = "filename", value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub files: Vec<PathBuf>,
+    /// The kubeconfig of the live cluster [default: as for kubectl]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+pub struct InputArgs {
+    #[command(flatten)]
+    source: SourceArgs,
+    /// Read the live cluster, and take the files as edits to it
+    #[arg(long)]
+    live: bool,
+    /// As --live, with a dump or a snapshot in the live cluster's place (may be repeated)
+    #[arg(long, value_name = "PATH", conflicts_with = "live", value_hint = ValueHint::AnyPath)]
+    base: Vec<PathBuf>,
+    /// The instance types on sale, as CSV [default: a few Azure sizes with illustrative prices]
+    #[arg(long, env = "CATALOG", value_name = "FILE")]
+    catalog: Option<PathBuf>,
+    /// The time to plan at, such as 2026-01-31T09:00:00Z [default: a snapshot's own, or else the present]
+    #[arg(long, value_name = "RFC3339", value_parser = instant)]
+    now: Option<Time>,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+/// All that a planner takes.
+pub struct Input {
+    pub snapshot: Snapshot,
+    /// The cluster without the edits, where there are any.
+    pub unedited: Option<Snapshot>,
+    pub settings: Settings,
+    pub now: Time,
+}
+
+fn instant(text: &str) -> Result<Time, &'static str> {
+    DateTime::parse_from_rfc3339(text).map(|time| time.to_utc()).or(Err("write a time such as 2026-01-31T09:00:00Z"))
+}
+
+/// In whole seconds, as Kubernetes keeps time.
+pub fn present() -> Time {
+    Utc::now().trunc_subsecs(0)
+}
+
+impl SourceArgs {
+    /// Hands the live cluster's objects to `take`.
+    pub fn list(&self, take: impl FnMut(Document) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        block_on(async {
+            let config =
+                self.config().await.context("found no cluster to read; name files with -f, or set KUBECONFIG")?;
+            let server = config.cluster_url.clone();
+            let client = kube::Client::try_from(config).context("cannot use the kubeconfig")?;
+            cluster::list_all(&client, take).await.with_context(|| server.to_string())
+        })
+    }
+
+    async fn config(&self) -> anyhow::Result<kube::Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Ok(match &self.kubeconfig {
+            Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            None if self.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
+            None => kube::Config::infer().await?,
+        })
+    }
+}
+
+impl InputArgs {
+    pub fn load(&self) -> anyhow::Result<Input> {
+        let (began, clock) = (Instant::now(), self.now.unwrap_or_else(present));
+        let mut inventory = Inventory::new(Arc::new(cluster::catalog::load(self.catalog.as_deref())?), clock);
+        let (files, mut unedited) = (&self.source.files, None);
+        if !self.base.is_empty() {
+            add_files(&mut inventory, &self.base)?;
+        } else if self.live || files.is_empty() {
+            inventory.mark_complete();
+            self.source.list(|document| Ok(inventory.add(&document)?))?;
+        }
+        if (self.live || !self.base.is_empty()) && !files.is_empty() {
+            unedited = Some(inventory.begin_overlay()?);
+        }
+        add_files(&mut inventory, files)?;
+        let now = self.now.or(inventory.taken_at()).unwrap_or(clock);
+        let (snapshot, warnings) = inventory.finish()?;
+        warnings.iter().take(WARNINGS_SHOWN).for_each(output::warning);
+        if warnings.len() > WARNINGS_SHOWN {
+            output::warning(format_args!("and {} more", warnings.len() - WARNINGS_SHOWN));
+        }
+        warn_of_unknown_types(&snapshot);
+        let (nodes, pods) = (snapshot.nodes().len(), snapshot.pods().len());
+        tracing::debug!(seconds = began.elapsed().as_secs_f64(), nodes, pods, "read the input");
+        Ok(Input { snapshot, unedited, settings: Settings { foreign_classes: true, ..self.settings.settings() }, now })
+    }
+}
+
+fn add_files(inventory: &mut Inventory, paths: &[PathBuf]) -> Result<(), Problem> {
+    cluster::files::read(paths, &mut |document| inventory.add(&document))
+}
+
+/// The likeliest cause is a forgotten `--catalog`, and the plan would then be for the wrong cloud.
+fn warn_of_unknown_types(snapshot: &Snapshot) {
+    let types = snapshot.claims().values().filter_map(|claim| Some(claim.offering()?.instance_type));
+    let unknown: BTreeSet<Symbol> = types.filter(|name| snapshot.catalog.instance_type(name).is_none()).collect();
+    if let Some(first) = unknown.first() {
+        output::warning(format_args!(
+            "the catalogue lacks {} in use, such as {first}; name your cloud's with --catalog",
+            output::count(unknown.len(), "instance type")
+        ));
+    }
+}

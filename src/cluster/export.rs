@@ -1,0 +1,100 @@
+//! Objects as `tenon snapshot` saves them: what planning reads, and nothing else.
+
+use serde_json::{Map, Value, json};
+
+use super::objects::{Object, SnapshotInfo};
+use super::{Document, Kind, Problem};
+use crate::api::time;
+use crate::model::Time;
+
+/// Any other annotation may hold anything, and kubectl's holds the whole object with its environment.
+const ANNOTATIONS: [&str; 8] = [
+    "tenon.dev/",
+    "karpenter.sh/",
+    "karpenter.azure.com/",
+    "cluster-autoscaler.kubernetes.io/",
+    "controller.kubernetes.io/pod-deletion-cost",
+    "kubernetes.io/config.mirror",
+    "storageclass.",
+    "volume.beta.kubernetes.io/storage-class",
+];
+
+/// The item that heads a snapshot. `complete` says that the items are those of a live cluster.
+pub fn heading(taken_at: Time, complete: bool) -> Value {
+    json!({
+        "apiVersion": Kind::SnapshotInfo.api_version(),
+        "kind": Kind::SnapshotInfo.name(),
+        "formatVersion": SnapshotInfo::FORMAT_VERSION,
+        "takenAt": time::format(taken_at),
+        "complete": complete,
+    })
+}
+
+/// The object cut down, or `None` for one that planning does not read.
+pub fn item(document: &Document) -> Result<Option<Value>, Problem> {
+    let Some(kind) = document.kind else { return Ok(None) };
+    let (object, fault) = Object::parse(kind, &document.json);
+    if let Some(fault) = fault.as_ref().filter(|_| !document.stored) {
+        return Err(document.problem(fault));
+    }
+    let Ok(Value::Object(mut fields)) = serde_json::to_value(object) else {
+        return Err(document.problem("it is nested too deeply to be saved"));
+    };
+    if matches!(kind, Kind::Pool | Kind::NodeClass | Kind::Claim) {
+        fields.retain(|name, _| ["metadata", "spec", "status"].contains(&name.as_str()));
+        if let Some(Value::Object(spec)) = fields.get_mut("spec") {
+            spec.remove("tags");
+        }
+    } else {
+        drop_empty(&mut fields);
+        let template = fields.get_mut("spec").and_then(|spec| spec.pointer_mut("/template/metadata"));
+        template.and_then(Value::as_object_mut).into_iter().for_each(cut_metadata);
+    }
+    if let Value::Object(metadata) = fields.entry("metadata").or_insert_with(|| json!({})) {
+        cut_metadata(metadata);
+        let names = [("name", &document.key.name), ("namespace", &document.key.namespace)];
+        metadata.extend(
+            names.iter().filter(|(_, name)| !name.is_empty()).map(|(field, name)| ((*field).into(), json!(name))),
+        );
+    }
+    fields.extend([("apiVersion".into(), json!(document.api_version)), ("kind".into(), json!(kind.name()))]);
+    fields.extend(
+        fault.or_else(|| document.unreadable.clone()).map(|fault| ("tenon.dev/unreadable".into(), json!(fault))),
+    );
+    Ok(Some(fields.into()))
+}
+
+fn cut_metadata(metadata: &mut Map<String, Value>) {
+    metadata.remove("managedFields");
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.retain(|key, _| ANNOTATIONS.iter().any(|start| key.starts_with(start)));
+    }
+}
+
+/// Removes fields that say nothing. An empty selector selects everything, and a volume's source tells by being there.
+fn drop_empty(fields: &mut Map<String, Value>) {
+    const TELLING: [&str; 10] = [
+        "selector",
+        "labelSelector",
+        "namespaceSelector",
+        "required",
+        "requiredDuringSchedulingIgnoredDuringExecution",
+        "ephemeral",
+        "azureDisk",
+        "azureFile",
+        "awsElasticBlockStore",
+        "gcePersistentDisk",
+    ];
+    fields.retain(|name, value| match value {
+        Value::Null => false,
+        Value::Array(items) => {
+            items.iter_mut().filter_map(Value::as_object_mut).for_each(drop_empty);
+            !items.is_empty()
+        }
+        Value::Object(inner) => {
+            drop_empty(inner);
+            !inner.is_empty() || TELLING.contains(&name.as_str())
+        }
+        _ => true,
+    });
+}
