@@ -7,6 +7,7 @@ mod forwarded;
 mod input;
 mod logging;
 mod output;
+mod plan;
 mod provider;
 mod sandbox;
 mod settings;
@@ -31,6 +32,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Sandbox(sandbox::SandboxArgs),
+    Plan(plan::PlanArgs),
     Snapshot(snapshot::SnapshotArgs),
     Crds(crds::CrdsArgs),
     Completions(completions::CompletionsArgs),
@@ -45,6 +47,7 @@ pub fn main() -> ExitCode {
     logging.start(false);
     let outcome = match command {
         Command::Sandbox(arguments) => block_on(arguments.run()),
+        Command::Plan(arguments) => arguments.run(),
         Command::Snapshot(arguments) => arguments.run(),
         Command::Completions(arguments) => arguments.run(Arguments::command()),
         Command::Crds(arguments) => arguments.run(),

@@ -1,4 +1,7 @@
 //! Tests that drive the `tenon` binary with files, and need no cluster.
 
+mod files;
 mod harness;
+mod plan;
+mod snapshot;
 mod usage;

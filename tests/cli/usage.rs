@@ -6,7 +6,7 @@ use crate::harness::*;
 
 #[test]
 fn bad_usage_exits_with_2() {
-    for words in ["", "frobnicate", "snapshot --frobnicate", "snapshot -o xml", "completions"] {
+    for words in ["", "frobnicate", "snapshot --frobnicate", "snapshot -o xml", "completions", "plan --now noon"] {
         assert_eq!(Scenario::new("").run(words).code, Some(2), "{words}");
     }
 }
@@ -27,7 +27,9 @@ fn completions_know_the_commands_and_their_flags() {
 #[test]
 fn a_closed_pipe_is_no_error() {
     let scenario = Scenario::new(node_pool("default", ""));
-    for words in ["completions bash", "snapshot -f cluster.yaml"] {
+    for words in
+        ["completions bash", "snapshot -f cluster.yaml", "plan -f cluster.yaml", "plan -f cluster.yaml -o json"]
+    {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let outcome = Outcome::from(scenario.command(words).stdout(writer).output().unwrap());

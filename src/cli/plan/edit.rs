@@ -1,0 +1,66 @@
+//! What an edit to a cluster's manifests would do once it has run its course.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::cli::input::Input;
+use crate::disruption::drift;
+use crate::model::{Change, Claim, ObjectKey, Phase, Pod, Price, Snapshot, Symbol};
+use crate::provisioning;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Effect {
+    /// The nodes that only the edit drifts.
+    pub drifted: Vec<DriftedRow>,
+    /// The pods that only the edit leaves without a node.
+    pub stranded: Vec<ObjectKey>,
+    /// Of all managed nodes, with the pending pods served.
+    pub cost_before: Price,
+    /// The same with the drifted nodes replaced.
+    pub cost_after: Price,
+}
+
+#[derive(Serialize)]
+pub struct DriftedRow {
+    pub node: Symbol,
+    pub code: &'static str,
+    pub reason: String,
+}
+
+pub fn effect(unedited: &Snapshot, input: &Input) -> Effect {
+    let Input { snapshot, settings, now, .. } = input;
+    let drift_in = |snapshot: &Snapshot, name| drift::detect(snapshot, settings, snapshot.claims().get(name)?, *now);
+    let (mut rolled, mut drifted) = (snapshot.clone(), Vec::new());
+    for claim in snapshot.claims().values().filter(|claim| drift_in(unedited, &claim.name).is_none()) {
+        if let Some(drift) = drift_in(snapshot, &claim.name) {
+            let node = snapshot.node_of(claim).map_or(&claim.name, |node| &node.name).clone();
+            drifted.push(DriftedRow { node, code: drift.reason(), reason: drift.to_string() });
+            remove(&mut rolled, claim);
+        }
+    }
+    let outcome = |snapshot: &Snapshot| {
+        let plan = provisioning::plan(snapshot, settings, *now);
+        let staying = snapshot.claims().values().filter(|claim| !claim.is_leaving());
+        let prices =
+            staying.filter_map(|claim| snapshot.price_of(claim)).chain(plan.launches.iter().map(|new| new.price));
+        (prices.sum(), plan.unschedulable.into_iter().map(|refused| refused.pod).collect::<Vec<_>>())
+    };
+    let ((cost_before, refused_before), (cost_after, mut stranded)) = (outcome(unedited), outcome(&rolled));
+    stranded.retain(|pod| refused_before.binary_search(pod).is_err());
+    Effect { drifted, stranded, cost_before, cost_after }
+}
+
+/// Takes a claim and its node out of the cluster, and leaves its pods pending.
+fn remove(snapshot: &mut Snapshot, claim: &Claim) {
+    if let Some(node) = snapshot.node_of(claim).map(|node| node.name.clone()) {
+        for pod in snapshot.pods_on(&node).to_vec() {
+            let successor =
+                Pod { node: None, phase: Phase::Unschedulable, ready: false, deleted: None, ..Pod::clone(&pod) };
+            snapshot.apply(Change::Pod(pod.key.clone(), pod.is_movable().then(|| Arc::new(successor))));
+        }
+        snapshot.apply(Change::Node(node, None));
+    }
+    snapshot.apply(Change::Claim(claim.name.clone(), None));
+}

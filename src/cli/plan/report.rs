@@ -1,0 +1,145 @@
+//! The plan as its JSON has it. That form is fixed: add fields, never change one.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::edit::Effect;
+use crate::cli::input::Input;
+use crate::model::{CapacityType, Launch, Move, ObjectKey, Price, Reason, Symbol};
+use crate::provisioning::{self, Provisioning};
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    format_version: u32,
+    pub launch: Vec<LaunchRow>,
+    pub existing: Vec<ExistingRow>,
+    pub unschedulable: Vec<UnschedulableRow>,
+    pub disrupt: Vec<MoveRow>,
+    pub blocked: Vec<BlockedRow>,
+    pub budgets: Vec<BudgetRow>,
+    pub cost: Cost,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Effect>,
+    /// How many launches each pool has so far.
+    #[serde(skip)]
+    numbered: BTreeMap<Symbol, usize>,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LaunchRow {
+    pub name: String,
+    pub node_pool: Symbol,
+    pub instance_type: Symbol,
+    pub zone: Option<Symbol>,
+    pub capacity_type: CapacityType,
+    pub price: Price,
+    pub pods: Vec<ObjectKey>,
+}
+
+#[derive(Serialize)]
+pub struct ExistingRow {
+    pub node: Symbol,
+    pub pods: Vec<ObjectKey>,
+}
+
+#[derive(Serialize)]
+pub struct UnschedulableRow {
+    pub pod: ObjectKey,
+    pub code: &'static str,
+    pub reason: String,
+}
+
+#[derive(Clone, Serialize)]
+pub struct MoveRow {
+    pub reason: Reason,
+    pub nodes: Vec<Symbol>,
+    pub replacements: Vec<LaunchRow>,
+    pub savings: Price,
+    pub summary: String,
+}
+
+#[derive(Serialize)]
+pub struct BlockedRow {
+    pub node: Symbol,
+    pub code: &'static str,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BudgetRow {
+    pub node_pool: Symbol,
+    pub allowed: BTreeMap<Reason, Option<u32>>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cost {
+    pub launch: Price,
+    pub lower_bound: Price,
+}
+
+/// Runs one phase of planning, and logs how long it took.
+fn timed<T>(phase: &str, work: impl FnOnce() -> T) -> T {
+    let began = Instant::now();
+    let result = work();
+    tracing::debug!(seconds = began.elapsed().as_secs_f64(), "{phase}");
+    result
+}
+
+impl Report {
+    pub fn of(input: &Input) -> Self {
+        let Input { snapshot, settings, now, .. } = input;
+        let provisioning = timed("planned launches", || provisioning::plan(snapshot, settings, *now));
+        let mut report = Self::of_provisioning(&provisioning);
+        report.cost.lower_bound =
+            timed("bounded their cost", || provisioning::lower_bound(snapshot, settings, *now, &provisioning.launches));
+        report
+    }
+
+    pub fn of_provisioning(plan: &Provisioning) -> Self {
+        let mut report = Self { format_version: FORMAT_VERSION, ..Self::default() };
+        report.launch = plan.launches.iter().map(|launch| report.launch_row(launch)).collect();
+        report.cost.launch = plan.launches.iter().map(|launch| launch.price).sum();
+        for placement in &plan.existing {
+            report.existing.push(ExistingRow { node: placement.host.clone(), pods: placement.pods.clone() });
+        }
+        for refused in &plan.unschedulable {
+            let (code, reason) = (refused.refusal.code(), refused.refusal.to_string());
+            report.unschedulable.push(UnschedulableRow { pod: refused.pod.clone(), code, reason });
+        }
+        report
+    }
+
+    fn add_move(&mut self, planned: &Move) {
+        let replacements = planned.replacements.iter().map(|launch| self.launch_row(launch)).collect();
+        let Move { reason, nodes, savings, summary, .. } = planned;
+        self.disrupt.push(MoveRow {
+            reason: *reason,
+            nodes: nodes.clone(),
+            replacements,
+            savings: *savings,
+            summary: summary.clone(),
+        });
+    }
+
+    fn launch_row(&mut self, launch: &Launch) -> LaunchRow {
+        let number = self.numbered.entry(launch.pool.clone()).or_default();
+        *number += 1;
+        LaunchRow {
+            name: format!("{}-{number}", launch.pool),
+            node_pool: launch.pool.clone(),
+            instance_type: launch.offering.instance_type.clone(),
+            zone: launch.offering.zone.clone(),
+            capacity_type: launch.offering.capacity_type,
+            price: launch.price,
+            pods: launch.pods.clone(),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The plan for people.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::{Result, Write};
+
+use super::edit::Effect;
+use super::{LaunchRow, Report};
+use crate::cli::output::{CAUTION, HEADING, Plain, count, table};
+use crate::model::{Price, Reason};
+
+/// How many names stand for a longer list. The JSON has them all.
+const NAMES_SHOWN: usize = 3;
+
+pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
+    if report.launch.is_empty() {
+        writeln!(out, "{HEADING}Nothing to launch.{HEADING:#}")?;
+    } else {
+        let pods = count(report.launch.iter().map(|launch| launch.pods.len()).sum(), "pod");
+        let (nodes, cost) = (count(report.launch.len(), "node"), &report.cost);
+        write!(out, "{HEADING}Launch {nodes} for {pods}: {} an hour{HEADING:#}", cost.launch)?;
+        writeln!(out, " (no plan can cost less than {})", cost.lower_bound)?;
+        table(
+            out,
+            ["NAME", "POOL", "TYPE", "ZONE", "CAPACITY", "PRICE", "PODS"],
+            report.launch.iter().map(launch_cells),
+        )?;
+    }
+    if !report.existing.is_empty() {
+        let pods = count(report.existing.iter().map(|row| row.pods.len()).sum(), "pod");
+        writeln!(out, "\n{HEADING}Room on existing nodes for {pods}{HEADING:#}")?;
+        table(out, ["NODE", "PODS"], report.existing.iter().map(|row| [row.node.to_string(), some_of(&row.pods)]))?;
+    }
+    if !report.unschedulable.is_empty() {
+        writeln!(out, "\n{CAUTION}No node for {}{CAUTION:#}", count(report.unschedulable.len(), "pod"))?;
+        by_reason(out, report.unschedulable.iter().map(|row| (&row.pod, row.code, &row.reason)))?;
+    }
+    write_disruption(out, report)?;
+    report.edit.iter().try_for_each(|effect| write_effect(out, effect))
+}
+
+fn launch_cells(launch: &LaunchRow) -> [String; 7] {
+    [
+        launch.name.clone(),
+        launch.node_pool.to_string(),
+        launch.instance_type.to_string(),
+        launch.zone.as_deref().unwrap_or("-").to_owned(),
+        launch.capacity_type.to_string(),
+        launch.price.to_string(),
+        launch.pods.len().to_string(),
+    ]
+}
+
+fn write_disruption(out: &mut dyn Write, report: &Report) -> Result<()> {
+    if !report.disrupt.is_empty() {
+        let nodes = count(report.disrupt.iter().map(|row| row.nodes.len()).sum(), "node");
+        let savings: Price = report.disrupt.iter().map(|row| row.savings).sum();
+        writeln!(out, "\n{HEADING}Remove {nodes}: {}{HEADING:#}", difference(Price::ZERO - savings))?;
+        let rows = report.disrupt.iter().map(|row| {
+            let types: Vec<_> = row.replacements.iter().map(|launch| &launch.instance_type).collect();
+            [row.reason.to_string(), some_of(&row.nodes), some_of(&types), row.savings.to_string()]
+        });
+        table(out, ["REASON", "NODES", "REPLACEMENTS", "SAVINGS"], rows)?;
+    }
+    if !report.blocked.is_empty() {
+        writeln!(out, "\n{HEADING}Keep {}{HEADING:#}", count(report.blocked.len(), "node"))?;
+        by_reason(out, report.blocked.iter().map(|row| (&row.node, row.code, &row.reason)))?;
+    }
+    if !report.disrupt.is_empty() || !report.blocked.is_empty() {
+        writeln!(out, "\n{HEADING}Nodes that the budgets allow to be disrupted{HEADING:#}")?;
+        let rows = report.budgets.iter().map(|row| {
+            let allowed = |reason| row.allowed.get(&reason).copied().flatten().map_or("any".into(), |n| n.to_string());
+            let [empty, underutilized, drifted, expired, unhealthy] = Reason::ALL.map(allowed);
+            [row.node_pool.to_string(), empty, underutilized, drifted, expired, unhealthy]
+        });
+        table(out, ["POOL", "EMPTY", "UNDERUTILIZED", "DRIFTED", "EXPIRED", "UNHEALTHY"], rows)?;
+    }
+    Ok(())
+}
+
+fn write_effect(out: &mut dyn Write, effect: &Effect) -> Result<()> {
+    let Effect { drifted, stranded, cost_before, cost_after } = effect;
+    writeln!(out, "\n{HEADING}The edit drifts {}{HEADING:#}", count(drifted.len(), "node"))?;
+    by_reason(out, drifted.iter().map(|row| (&row.node, row.code, &row.reason)))?;
+    let change = difference(*cost_after - *cost_before);
+    writeln!(
+        out,
+        "Once it has run its course, the pools cost {cost_after} an hour instead of {cost_before}: {change}."
+    )?;
+    if !stranded.is_empty() {
+        let pods = count(stranded.len(), "pod");
+        writeln!(out, "{CAUTION}It leaves no node for {pods}{CAUTION:#}: {}", Plain(some_of(stranded)))?;
+    }
+    Ok(())
+}
+
+fn difference(change: Price) -> String {
+    match change.cmp(&Price::ZERO) {
+        std::cmp::Ordering::Less => format!("{} an hour less", Price::ZERO - change),
+        std::cmp::Ordering::Equal => "no change in cost".into(),
+        std::cmp::Ordering::Greater => format!("{change} an hour more"),
+    }
+}
+
+/// Each reason once, under the names that it holds for.
+fn by_reason<'a, N: Display>(out: &mut dyn Write, rows: impl Iterator<Item = (N, &'a str, &'a String)>) -> Result<()> {
+    let mut groups: BTreeMap<_, Vec<N>> = BTreeMap::new();
+    rows.for_each(|(name, code, reason)| groups.entry((code, reason)).or_default().push(name));
+    for ((code, reason), names) in groups {
+        writeln!(out, "  {}\n    {code}: {}", Plain(some_of(&names)), Plain(reason))?;
+    }
+    Ok(())
+}
+
+fn some_of(names: &[impl Display]) -> String {
+    let shown = names.iter().take(NAMES_SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match names.len() {
+        0 => "-".into(),
+        1..=NAMES_SHOWN => shown,
+        all => format!("{shown} and {} more", all - NAMES_SHOWN),
+    }
+}

@@ -1,0 +1,99 @@
+//! What `-f` and `--catalog` take.
+
+use std::fs::File;
+
+use crate::harness::*;
+
+const MANIFESTS: &str = "\
+# Source: chart/templates/all.yaml
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata:
+  name: default
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: skipped
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+  annotations:
+spec:
+  replicas: 3
+  template:
+    spec:
+      containers:
+      - name: main
+        resources:
+          requests:
+            cpu: 1.25
+";
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+#[test]
+fn files_as_windows_saves_them_give_the_same_plan() {
+    let clean = Scenario::new(MANIFESTS).plan();
+    assert_eq!(clean["launch"][0]["instanceType"], "medium");
+    assert_eq!(Scenario::new(utf16(MANIFESTS)).file("catalog.csv", utf16(CATALOG)).plan(), clean);
+    let joined = format!("\u{feff}{}", MANIFESTS.replace("---\n", "---\n\u{feff}").replace('\n', "\r\n"));
+    assert_eq!(Scenario::new(joined).plan(), clean);
+    assert_eq!(Scenario::new([b"# caf\xe9\n", MANIFESTS.as_bytes()].concat()).plan(), clean);
+}
+
+#[test]
+fn a_folder_and_standard_input_read_as_a_file_does() {
+    let (pool, rest) = MANIFESTS.split_once("---\n").unwrap();
+    let scenario = (Scenario::new(MANIFESTS).file("app/pool.YML", pool).file("app/deep/web.yaml", rest))
+        .file("app/README.md", "{{")
+        .file("app/.git/x.yaml", "{{");
+    let plan = |path: &str| {
+        let mut command = scenario.command(&format!("plan -o json --catalog catalog.csv -f {path}"));
+        Outcome::from(command.stdin(File::open(scenario.path("cluster.yaml")).unwrap()).output().unwrap()).json()
+    };
+    assert_eq!([plan("app"), plan("-")], [scenario.plan(), scenario.plan()]);
+}
+
+#[test]
+fn a_later_object_takes_the_place_of_an_earlier_one() {
+    let plan = Scenario::new(MANIFESTS.to_owned() + &deployment("web", 1, "cpu: 1", "")).plan();
+    assert_eq!(plan["launch"][0]["pods"], serde_json::json!(["default/web-0"]));
+}
+
+#[test]
+fn a_bad_field_is_named_with_its_file_line_and_object() {
+    let error = |old, new| Scenario::new(MANIFESTS.replace(old, new)).ask("plan").error();
+    let path = "spec.template.spec.containers[0].resources";
+    assert_contains(
+        &error("1.25", "2 cores"),
+        &format!("cluster.yaml:25: Deployment default/web: {path}.requests.cpu: "),
+    );
+    assert_contains(
+        &error("requests", "request"),
+        &format!("cluster.yaml:24: Deployment default/web: {path}.request: "),
+    );
+    assert_contains(&error("replicas: 3", "replicas: -3"), "cluster.yaml:18: Deployment default/web: spec.replicas: ");
+    let pool = error("name: default\n", "name: default\nspec:\n  weight: heavy\n");
+    assert_contains(&pool, "cluster.yaml:7: NodePool default: spec.weight");
+}
+
+#[test]
+fn a_missing_or_broken_file_is_an_error() {
+    let scenario =
+        Scenario::new(MANIFESTS).file("catalog.csv", CATALOG.replace("0.19", "cheap")).file("empty/a.txt", "");
+    assert_contains(&scenario.ask("plan").error(), "catalog.csv:3: price: \"cheap\" is not an hourly price");
+    assert_contains(&scenario.run("plan -f absent.yaml").error(), "absent.yaml: cannot be read");
+    assert_contains(&scenario.run("plan -f empty").error(), "empty: the folder holds no");
+}
+
+#[test]
+fn a_file_past_the_size_limit_is_refused_unread() {
+    let scenario = Scenario::new("");
+    File::create(scenario.path("cluster.yaml")).unwrap().set_len(9 << 30).unwrap();
+    assert_contains(&scenario.ask("plan").error(), "larger than the limit of 8192 MiB");
+}
