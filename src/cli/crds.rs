@@ -1,10 +1,10 @@
 //! `tenon crds`: the CustomResourceDefinitions that this build serves.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
 
+use super::output;
 use crate::api::DEFINITIONS;
 
 /// Print the CustomResourceDefinitions
@@ -26,7 +26,7 @@ impl CrdsArgs {
                     (std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, yaml)))
                         .with_context(|| format!("cannot write {}", path.display()))?;
                 }
-                None => write!(std::io::stdout(), "---\n{yaml}")?,
+                None => output::print(|out| write!(out, "---\n{yaml}"))?,
             }
         }
         Ok(())

@@ -62,7 +62,7 @@ pub struct Input {
     pub now: Time,
 }
 
-fn instant(text: &str) -> Result<Time, &'static str> {
+pub fn instant(text: &str) -> Result<Time, &'static str> {
     DateTime::parse_from_rfc3339(text).map(|time| time.to_utc()).or(Err("write a time such as 2026-01-31T09:00:00Z"))
 }
 

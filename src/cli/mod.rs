@@ -1,5 +1,6 @@
 //! Arguments and rendering. Each command has a file of its own.
 
+mod check;
 mod completions;
 mod crds;
 mod demo;
@@ -33,6 +34,7 @@ struct Arguments {
 enum Command {
     Sandbox(sandbox::SandboxArgs),
     Plan(plan::PlanArgs),
+    Check(check::CheckArgs),
     Snapshot(snapshot::SnapshotArgs),
     Crds(crds::CrdsArgs),
     Completions(completions::CompletionsArgs),
@@ -48,6 +50,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Sandbox(arguments) => block_on(arguments.run()),
         Command::Plan(arguments) => arguments.run(),
+        Command::Check(arguments) => arguments.run(),
         Command::Snapshot(arguments) => arguments.run(),
         Command::Completions(arguments) => arguments.run(Arguments::command()),
         Command::Crds(arguments) => arguments.run(),

@@ -23,6 +23,7 @@ mod steering;
 #[cfg(test)]
 mod tests;
 mod unit;
+mod viability;
 
 pub use bound::fleet_bound;
 pub use buyer::{Buyer, Order, Purchase};
@@ -33,3 +34,4 @@ pub use planner::{Placement, Provisioning, Unschedulable, lower_bound, plan};
 pub use refusal::{PoolRefusal, Refusal};
 pub use room::{Room, seat};
 pub use steering::{Binding, SteeringPlan, steer};
+pub use viability::barren_pools;

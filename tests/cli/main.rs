@@ -1,5 +1,6 @@
 //! Tests that drive the `tenon` binary with files, and need no cluster.
 
+mod check;
 mod files;
 mod harness;
 mod plan;

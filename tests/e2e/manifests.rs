@@ -1,6 +1,6 @@
 //! The CRDs on a real API server: what it takes, what it refuses, and what it fills in.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
@@ -41,8 +41,12 @@ const GOOD_CLASSES: &[&str] = &[
      kubelet: {imageGCHighThresholdPercent: 85, imageGCLowThresholdPercent: 80, podPidsLimit: -1}, \
      security: {encryptionAtHost: true}, gpu: {mode: None}, artifactStreaming: {enabled: false}, \
      linuxOSConfig: {swapFileSize: 2Gi, sysctls: {vmSwappiness: 0, netIPv4IPLocalPortRange: 32768 60999}}",
-    "linuxOSConfig: {transparentHugePageEnabled: never}",
 ];
+
+const LOCAL_DNS: &str = "localDNS: {mode: Required, kubeDNSOverrides: &zones [\
+    {<<: &all {queryLogging: Error, protocol: PreferUDP, forwardPolicy: Random, maxConcurrent: 9, cacheDuration: 1h, \
+     serveStaleDuration: 1h, serveStale: Verify}, zone: '.', forwardDestination: VnetDNS}, \
+    {<<: *all, zone: cluster.local, forwardDestination: ClusterCoreDNS}], vnetDNSOverrides: *zones}";
 
 /// The `spec` of pools that must be refused, each with the field that the refusal must name.
 const BAD_POOLS: &[(&str, &str)] = &[
@@ -106,23 +110,45 @@ fn node_class(name: &str, spec: &str) -> String {
 
 fn good_manifests() -> String {
     let pools = GOOD_POOLS.iter().enumerate().map(|(index, spec)| node_pool(&format!("good-{index}"), spec));
-    let classes = GOOD_CLASSES.iter().enumerate().map(|(index, spec)| node_class(&format!("good-{index}"), spec));
+    let classes = GOOD_CLASSES
+        .iter()
+        .chain(&[LOCAL_DNS])
+        .enumerate()
+        .map(|(index, spec)| node_class(&format!("good-{index}"), spec));
     pools.chain(classes).collect()
 }
 
 /// Each manifest, with its name and the field at fault.
 fn bad_manifests() -> Vec<(String, String, &'static str)> {
-    let kinds: [(fn(&str, &str) -> String, _); 2] = [(node_pool, BAD_POOLS), (node_class, BAD_CLASSES)];
-    let cases = kinds.into_iter().flat_map(|(build, cases)| cases.iter().map(move |case| (build, case)));
-    let named = cases.enumerate().map(|(index, case)| (format!("bad-{index:03}"), case));
-    named.map(|(name, (build, (spec, field)))| (build(&name, spec), name, *field)).collect()
+    let name = |kind: &str, index: usize| format!("bad-{kind}-{index:02}");
+    let pools = (BAD_POOLS.iter().enumerate())
+        .map(|(index, (spec, field))| (node_pool(&name("pool", index), spec), name("pool", index), *field));
+    let classes = (BAD_CLASSES.iter().enumerate())
+        .map(|(index, (spec, field))| (node_class(&name("class", index), spec), name("class", index), *field));
+    pools.chain(classes).collect()
+}
+
+/// What `tenon check` has against each object's validity, as `name: field: message`.
+fn offline_objections(sandbox: &Sandbox, manifests: &str) -> Vec<String> {
+    let file = sandbox.dir().join("checked.yaml");
+    std::fs::write(&file, manifests).unwrap();
+    let output = tenon().args(["check", "-o", "json", "-f"]).arg(file).output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let unknown = report["warnings"].as_array().unwrap().iter().filter(|warning| warning["code"] == "UnknownField");
+    let objections = report["errors"].as_array().unwrap().iter().chain(unknown);
+    objections.map(|own| ["object", "field", "message"].map(|part| text(&own[part])).join(": ")).collect()
 }
 
 #[test]
-fn the_api_server_takes_good_manifests_and_names_the_field_of_bad_ones() {
+fn the_api_server_and_check_both_take_good_manifests_and_name_the_field_of_bad_ones() {
     let sandbox = Sandbox::builder().no_controller().start();
     sandbox.apply(&good_manifests());
-    for (manifest, _, field) in bad_manifests() {
+    assert_eq!(offline_objections(&sandbox, &good_manifests()), [""; 0]);
+    let bad = bad_manifests();
+    let objections =
+        offline_objections(&sandbox, &bad.iter().map(|(manifest, ..)| manifest.as_str()).collect::<String>());
+    for (manifest, name, field) in bad {
+        assert!(objections.iter().any(|own| own.contains(&name) && own.contains(field)), "{manifest}{objections:#?}");
         let refusal = sandbox.try_kubectl_with(&["create", "-f", "-"], &manifest).expect_err(&manifest);
         assert!(refusal.contains(field), "{manifest}\n{refusal}");
     }

@@ -10,7 +10,7 @@ mod tests;
 mod tree;
 mod yaml;
 
-pub use paths::{read, read_text};
+pub use paths::{expand, read, read_text};
 
 /// A JSON dump of 150,000 pods is about 2 GiB, and twice that as UTF-16.
 const MAX_FILE_BYTES: u64 = 8 << 30;

@@ -15,20 +15,25 @@ const SNIFFED_BYTES: u64 = 4096;
 /// Hands each object in the paths to `take`, in order. A folder stands for its manifests and those of its subfolders.
 pub fn read(paths: &[PathBuf], take: Take) -> Result<(), Problem> {
     for path in paths {
-        let mut files = Vec::new();
-        if path.is_dir() && path != Path::new(STDIN) {
-            collect(path, &mut files)?;
-        } else {
-            files.push(path.clone());
-        }
-        if files.is_empty() {
-            return Err(text::origin_of(path).problem("the folder holds no .yaml, .yml or .json file"));
-        }
-        for file in files {
+        for file in expand(path)? {
             split(&text::origin_of(&file), text::open(&file, MAX_FILE_BYTES)?, has_extension(&file, &YAML), take)?;
         }
     }
     Ok(())
+}
+
+/// The files that a path stands for.
+pub fn expand(path: &Path) -> Result<Vec<PathBuf>, Problem> {
+    let mut files = Vec::new();
+    if path.is_dir() && path != Path::new(STDIN) {
+        collect(path, &mut files)?;
+    } else {
+        files.push(path.to_owned());
+    }
+    if files.is_empty() {
+        return Err(text::origin_of(path).problem("the folder holds no .yaml, .yml or .json file"));
+    }
+    Ok(files)
 }
 
 /// As [`read`], for text in memory.

@@ -13,6 +13,8 @@ struct Case {
     age: Span,
 }
 
+type Edit = fn(&mut Case);
+
 fn fields(path: &str, value: &str) -> Fingerprint {
     Fingerprint([(path.into(), value.into())].into())
 }
@@ -60,7 +62,7 @@ fn after(edit: impl FnOnce(&mut Case)) -> Option<Drift> {
 
 #[test]
 fn each_kind_of_drift_names_what_differs() {
-    let cases: [(fn(&mut Case), &str, &str); 8] = [
+    let cases: [(Edit, &str, &str); 8] = [
         (
             |case| case.fleet.pool.fingerprint = fields("metadata.labels.team", "b"),
             POOL_DRIFTED,
@@ -85,7 +87,7 @@ fn each_kind_of_drift_names_what_differs() {
     for (edit, reason, words) in cases {
         let drift = after(edit).unwrap();
         assert!(drift.reason() == reason && drift.to_string().contains(words), "{drift}");
-        let guards: [fn(&mut Case); 3] = [
+        let guards: [Edit; 3] = [
             |case| case.settings.gates.drift = false,
             |case| case.fleet.pool.fault = Some("bad".into()),
             |case| case.claim().fault = Some("bad".into()),
@@ -98,7 +100,7 @@ fn each_kind_of_drift_names_what_differs() {
 
 #[test]
 fn what_is_wider_newer_missing_or_unknown_drifts_nothing() {
-    let edits: [fn(&mut Case); 9] = [
+    let edits: [Edit; 9] = [
         |_| {},
         |case| case.require(keys::INSTANCE_TYPE, Operator::In, &["small", "large"]),
         |case| case.class().kubernetes_version = Some("1.34.8".into()),

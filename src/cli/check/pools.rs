@@ -1,0 +1,129 @@
+//! Warnings about a pool's template, ages and limits.
+
+use super::finding::{Code, Findings};
+use super::review::{self, Review};
+use crate::api::{admission, duration};
+use crate::cluster::Document;
+use crate::model::{Amount, CPU, MEMORY, NODES, PODS, Pool, STORAGE, Settings, Snapshot, Span, Wait, keys};
+use crate::provisioning::{self, PoolRefusal};
+
+const TEMPLATE: &str = "spec.template.spec";
+/// A cloud machine takes minutes to boot, so one that lives less than this does little else.
+const SHORT_LIFE: Span = Span::minutes(10);
+/// No machine has less memory; such a limit lacks its unit, or has `m` for `Mi`.
+const LEAST_MEMORY: i64 = 256 << 20;
+
+pub fn check(review: &mut Review) {
+    let barren = provisioning::barren_pools(&review.snapshot, &Settings::default(), review.now);
+    for (pool, document) in review::pools(&review.snapshot, &review.documents) {
+        // The built-in catalogue knows nothing of another provider's types.
+        if let Some(refusal) =
+            barren.get(&pool.name).filter(|_| review.has_own_catalog || pool.template.spec.is_served())
+        {
+            report_barren(pool, document, refusal, review.has_own_catalog, &mut review.findings);
+        }
+        check_class(pool, document, &review.snapshot, &mut review.findings);
+        check_ages(pool, document, &mut review.findings);
+        check_limits(pool, document, &mut review.findings);
+    }
+}
+
+fn report_barren(
+    pool: &Pool,
+    document: &Document,
+    refusal: &PoolRefusal,
+    has_own_catalog: bool,
+    findings: &mut Findings,
+) {
+    let index = pool.template.spec.requirements.iter().position(|own| match refusal {
+        PoolRefusal::NoOffering(rule) => rule.as_ref() == Some(own),
+        PoolRefusal::MinValues { key, .. } => own.key == *key && own.min_values.is_some(),
+        _ => false,
+    });
+    let field =
+        index.map_or("spec.template.metadata.labels".to_owned(), |index| format!("{TEMPLATE}.requirements[{index}]"));
+    let advice = if has_own_catalog { "" } else { ", or pass --catalog, since the built-in one has only a few sizes" };
+    let message = format_args!("the pool can launch nothing: {refusal}. Loosen the rule{advice}");
+    findings.add(Code::NoInstanceType, document, field, message);
+}
+
+fn check_class(pool: &Pool, document: &Document, snapshot: &Snapshot, findings: &mut Findings) {
+    let spec = &pool.template.spec;
+    // With no class at all in the input, classes are kept elsewhere.
+    if spec.is_served()
+        && spec.class_name() != "default"
+        && !snapshot.classes.is_empty()
+        && snapshot.class_of(spec).is_none()
+    {
+        let known: Vec<&str> = snapshot.classes.keys().map(|name| name.as_str()).collect();
+        let message = format_args!(
+            "the input has no valid AKSNodeClass {}, only {}; the pool launches nothing until it exists",
+            spec.class_name(),
+            known.join(", ")
+        );
+        findings.add(Code::MissingNodeClass, document, format_args!("{TEMPLATE}.nodeClassRef.name"), message);
+    }
+}
+
+fn check_ages(pool: &Pool, document: &Document, findings: &mut Findings) {
+    if let Some(grace) = pool.template.spec.termination_grace_period {
+        let message = format_args!(
+            "with this set, drift and expiry may start on nodes with protected pods, and after {} those pods are \
+             deleted despite PodDisruptionBudgets and {}. Remove it if they must never be interrupted",
+            duration::format(grace),
+            keys::DO_NOT_DISRUPT
+        );
+        findings.add(
+            Code::GraceOverridesProtection,
+            document,
+            format_args!("{TEMPLATE}.terminationGracePeriod"),
+            message,
+        );
+    }
+    let fields = ["spec.disruption.expireAfter", "spec.template.spec.expireAfter"];
+    let ages = [pool.disruption.expire_after, pool.template.spec.expire_after].map(|age| match age {
+        Some(Wait::For(age)) => Some(age),
+        _ => None,
+    });
+    for (field, age) in
+        fields.into_iter().zip(ages).filter_map(|(field, age)| Some((field, age.filter(|age| *age < SHORT_LIFE)?)))
+    {
+        let message = format_args!(
+            "nodes expire after {}, soon after they boot; lengthen it, or write Never",
+            duration::format(age)
+        );
+        findings.add(Code::ShortExpiry, document, field, message);
+    }
+    if let [Some(graceful), Some(forced)] = ages
+        && graceful >= forced
+    {
+        let message = format_args!(
+            "it has no effect, since the deadline in {} comes no later; make it the shorter one",
+            fields[1]
+        );
+        findings.add(Code::DeadlineComesFirst, document, fields[0], message);
+    }
+}
+
+fn check_limits(pool: &Pool, document: &Document, findings: &mut Findings) {
+    const USUAL: [&str; 6] = [CPU, MEMORY, NODES, PODS, STORAGE, keys::GPU];
+    for (name, &limit) in &pool.limits {
+        let message = if !USUAL.contains(&name.as_str()) && !name.contains('/') && !name.starts_with("hugepages-") {
+            let meant = USUAL
+                .into_iter()
+                .find(|usual| usual.contains(name.as_str()))
+                .or_else(|| admission::nearest(name, USUAL));
+            format!(
+                "no node has this resource, so it limits nothing; write {}",
+                meant.unwrap_or("cpu, memory or nodes")
+            )
+        } else if name == MEMORY && (1..LEAST_MEMORY).contains(&limit) {
+            format!("{} bytes is less than any node has; write a unit such as Gi", Amount("", limit))
+        } else if let Some(replicas) = pool.replicas.filter(|replicas| name == NODES && i64::from(*replicas) > limit) {
+            format!("it keeps the pool below its {replicas} replicas; raise it")
+        } else {
+            continue;
+        };
+        findings.add(Code::SuspectLimit, document, format_args!("spec.limits.{name}"), message);
+    }
+}

@@ -1,0 +1,56 @@
+//! The errors that the API server or the controller would find in a custom resource.
+
+use super::finding::{Code, Findings};
+use crate::api::admission::{self, Admission};
+use crate::api::{self, DEFINITIONS, FieldError};
+use crate::cluster::{Document, Kind};
+
+/// Says whether the document is one of Tenon's custom resources, and so has been validated in full.
+pub fn check(document: &Document, findings: &mut Findings) -> bool {
+    let group = document.api_version.split('/').next().unwrap_or_default();
+    let of_group = || DEFINITIONS.iter().filter(|definition| definition.group == group);
+    let Some(definition) = of_group().find(|definition| definition.kind == document.kind_name) else {
+        if let Some(meant) = admission::nearest(&document.kind_name, of_group().map(|definition| definition.kind)) {
+            findings.add(
+                Code::Invalid,
+                document,
+                "kind",
+                format_args!("{group} has no such kind; did you mean {meant}?"),
+            );
+        }
+        let namesake = DEFINITIONS.iter().find(|definition| definition.kind == document.kind_name);
+        if let Some(meant) = namesake.filter(|meant| admission::nearest(group, [meant.group]).is_some()) {
+            let message = format_args!("no such group; did you mean {}?", meant.api_version());
+            findings.add(Code::Invalid, document, "apiVersion", message);
+        }
+        return false;
+    };
+    // A dump holds thousands of claims, which nobody wrote and nobody can edit.
+    if document.stored && document.kind == Some(Kind::Claim) {
+        return true;
+    }
+    let object = document.value();
+    let Admission { mut errors, unknown, .. } = Admission::of(definition, &object);
+    errors.extend(admission::metadata_errors(&object));
+    if document.api_version != definition.api_version() {
+        errors.push(FieldError::new(
+            "apiVersion",
+            format_args!("this version is not served; write {}", definition.api_version()),
+        ));
+    }
+    if document.kind == Some(Kind::Pool) {
+        for error in api::pool::read_with_errors(&object).1 {
+            if !errors.iter().any(|known| is_the_same_place(&known.path, &error.path)) {
+                errors.push(error);
+            }
+        }
+    }
+    errors.iter().for_each(|error| findings.add(Code::Invalid, document, &error.path, &error.cause));
+    unknown.iter().for_each(|error| findings.add(Code::UnknownField, document, &error.path, &error.cause));
+    true
+}
+
+/// Whether two errors are likely one mistake, seen by the schema and again by the controller.
+fn is_the_same_place(known: &str, new: &str) -> bool {
+    known.starts_with(new) || (new.starts_with(known) && known != "spec")
+}
