@@ -1,9 +1,29 @@
 //! Budgets, expiry, drift, repair and consolidation: which nodes may go, and what keeps the others.
+//!
+//! [`plan`] surveys every node, then starts what the budgets allow: repairs, empty nodes, rollouts, and last the moves
+//! that only save money. [`recheck`] asks whether a move under way may still go on.
 
 pub mod budget;
+mod candidate;
+mod consolidation;
 pub mod drift;
 pub mod expiry;
 #[cfg(test)]
 mod fleet;
+mod ledger;
+mod obstacle;
+mod planner;
 pub mod protection;
+mod recheck;
+mod relocation;
 pub mod repair;
+mod replay;
+mod rollout;
+mod surplus;
+#[cfg(test)]
+mod tests;
+mod worth;
+
+pub use obstacle::Obstacle;
+pub use planner::{Blocked, Disruption, PoolBudget, plan};
+pub use recheck::recheck;

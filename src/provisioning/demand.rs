@@ -53,7 +53,7 @@ pub fn needs(snapshot: &Snapshot, now: Time) -> Vec<(&Pod, Need)> {
             let held = covering
                 .into_iter()
                 .any(|(key, pdb)| *deadlocked.entry(key).or_insert_with(|| never_allows(snapshot, key, pdb)));
-            if !held && !pod.is_protected(now) {
+            if (!held || pod.surge) && !pod.is_protected(now) {
                 needs.push((pod, need));
             }
         }

@@ -1,5 +1,6 @@
 //! Everything that can be launched now, and which part of it each kind of pod may use.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -18,6 +19,12 @@ use crate::scheduling::{DomainId, HOST_KEY, KeyId, Kind, KindId, Layout};
 /// A set of offerings for each line, by its number in the market. Equal sets have equal numbers.
 pub type Offers = usize;
 
+/// Each domain of one topology key, with the offers in it.
+pub type Domains = Rc<[(Option<DomainId>, Offers)]>;
+
+/// A line, the offers that units may use, and the resources that they ask for.
+pub type FrontierKey = (usize, Vec<Offers>, Vec<String>);
+
 /// One offering on one line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pick {
@@ -34,7 +41,9 @@ pub struct Market<'a> {
     intersections: FxHashMap<(Offers, Offers), Offers>,
     by_class: FxHashMap<Shared<PodClass>, Offers>,
     by_kind: FxHashMap<KindId, Offers>,
-    domains: FxHashMap<KeyId, Rc<[(Option<DomainId>, Offers)]>>,
+    domains: FxHashMap<KeyId, Domains>,
+    /// For shelves that are stocked again and again: the offerings of a line that are ever worth it.
+    pub frontiers: RefCell<FxHashMap<FrontierKey, Option<OfferingSet>>>,
     /// How many of the pods in hand use each volume.
     volume_users: BTreeMap<crate::model::ObjectKey, usize>,
 }
@@ -86,6 +95,7 @@ impl<'a> Market<'a> {
             by_class: FxHashMap::default(),
             by_kind: FxHashMap::default(),
             domains: FxHashMap::default(),
+            frontiers: RefCell::default(),
             volume_users,
         };
         let dynamic = market.lines_where(|line| line.pool.replicas.is_none());
@@ -192,7 +202,7 @@ impl<'a> Market<'a> {
     }
 
     /// Each domain of a topology key that a launch could be in, `None` for those without the label.
-    pub fn domains(&mut self, layout: &mut Layout<'_>, key: KeyId) -> Rc<[(Option<DomainId>, Offers)]> {
+    pub fn domains(&mut self, layout: &mut Layout<'_>, key: KeyId) -> Domains {
         if let Some(known) = self.domains.get(&key) {
             return known.clone();
         }

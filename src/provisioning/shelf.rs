@@ -1,5 +1,6 @@
 //! Translates units and offerings into the packer's numbers, keeping only the offerings that could be worth buying.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
@@ -92,6 +93,15 @@ impl Stocker<'_, '_> {
     fn frontier(&self, line: usize) -> Vec<(Shape, Pick)> {
         let mut wanted = OfferingSet::new();
         self.accesses.iter().for_each(|offers| wanted.union_with(&self.market.sets(*offers)[line]));
+        let key = (line, self.accesses.clone(), self.dimensions.iter().map(|(name, _)| name.to_string()).collect());
+        match self.market.frontiers.borrow_mut().entry(key) {
+            Entry::Vacant(first_time) => {
+                first_time.insert(None);
+            }
+            Entry::Occupied(known) => {
+                wanted.clone_from(known.into_mut().get_or_insert_with(|| self.ever_useful(line, &wanted)))
+            }
+        }
         let (mut kept, mut shape) = (Vec::new(), Shape::default());
         for offering in
             wanted.ones().filter(|offering| self.quotas.passed_by(&self.market.lines[line], *offering).is_none())
@@ -105,6 +115,18 @@ impl Stocker<'_, '_> {
             }
         }
         kept
+    }
+
+    /// The frontier for any amount of these resources, under any quota.
+    fn ever_useful(&self, line: usize, wanted: &OfferingSet) -> OfferingSet {
+        let dimensions = self.dimensions.iter().map(|(name, _)| (*name, LARGEST)).collect();
+        let unbounded = Stocker { dimensions, accesses: self.accesses.clone(), ..*self };
+        let (mut kept, mut shape) = (Vec::new(), Shape::default());
+        for pick in wanted.ones().map(|offering| Pick { line, offering }) {
+            unbounded.describe(pick, &mut shape);
+            keep_if_useful(&mut kept, &shape, pick);
+        }
+        kept.into_iter().map(|(_, pick)| pick.offering).collect()
     }
 
     /// The shape cut down to what enough other offerings can also hold, for the pool's `minValues`.

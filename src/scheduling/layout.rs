@@ -242,9 +242,14 @@ impl<'a> Layout<'a> {
         let host = pod.node.as_ref().and_then(|node| self.host_named(node));
         let kind = self.kind_ids.get(&KindKey::new(pod, &pod.class, pod.deleted.is_some())).copied();
         if let (Some(kind), Some(host), false) = (kind, host, pod.is_finished()) {
-            self.occupy(kind, host, false);
-            self.journal.push(Step::Lifted(kind, host));
+            self.remove(kind, host);
         }
+    }
+
+    /// Takes a pod off the host that it was placed on.
+    pub fn remove(&mut self, kind: KindId, host: HostId) {
+        self.occupy(kind, host, false);
+        self.journal.push(Step::Lifted(kind, host));
     }
 
     /// Counts a pod in the given domains before its node is chosen.

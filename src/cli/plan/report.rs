@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::edit::Effect;
 use crate::cli::input::Input;
+use crate::disruption::{self, Blocked, PoolBudget};
 use crate::model::{CapacityType, Launch, Move, ObjectKey, Price, Reason, Symbol};
 use crate::provisioning::{self, Provisioning};
 
@@ -100,6 +101,14 @@ impl Report {
         let mut report = Self::of_provisioning(&provisioning);
         report.cost.lower_bound =
             timed("bounded their cost", || provisioning::lower_bound(snapshot, settings, *now, &provisioning.launches));
+        let disruption = timed("planned disruption", || disruption::plan(snapshot, settings, *now, &provisioning));
+        disruption.overdue.iter().chain(&disruption.moves).for_each(|planned| report.add_move(planned));
+        for Blocked { node, obstacle, .. } in disruption.blocked {
+            report.blocked.push(BlockedRow { node, code: obstacle.code(), reason: obstacle.to_string() });
+        }
+        for PoolBudget { pool, allowed } in disruption.budgets {
+            report.budgets.push(BudgetRow { node_pool: pool, allowed });
+        }
         report
     }
 

@@ -5,7 +5,7 @@
 //! are scaled by a proven ceiling on every shape's knapsack, not by the best contents that a heuristic found.
 
 use super::problem::{Problem, Stock, fits};
-use super::{Effort, greedy, knapsack, relaxation};
+use super::{Effort, knapsack, relaxation};
 
 const ROUNDS: usize = 200;
 const STEPS: usize = 60_000_000;
@@ -14,34 +14,43 @@ const PROOF_STEPS: usize = 4000;
 
 /// The bound for the items that some shape holds. Quotas could only raise it, and are ignored.
 pub fn lower_bound(problem: &Problem, effort: Effort) -> f64 {
-    let first = relaxation::resource_values(problem);
     let alone = |item: usize| problem.cheapest_shape(&[(item, 1)], &[]).map(|shape| problem.shapes[shape].price);
-    let one_unit = (0..problem.items.len()).filter_map(alone).fold(0.0, f64::max);
-    let by_resources = certified(problem, &first, 0).max(one_unit);
-    if effort == Effort::Quick || problem.units() == 1 {
+    (0..problem.items.len()).filter_map(alone).fold(total(problem, &least_prices(problem, effort)), f64::max)
+}
+
+/// A price for a unit of each item, such that no bins for any of the units cost less than their prices' sum.
+pub fn least_prices(problem: &Problem, effort: Effort) -> Vec<f64> {
+    let first = relaxation::resource_values(problem);
+    let by_resources = certified(problem, &first, 0);
+    if problem.units() == 1 {
         return by_resources;
     }
     let mut values = vec![0.0; first.len()];
     let parts = relaxation::parts(problem);
+    let share = parts.len().max(1) * if effort == Effort::Full { 1 } else { 10 };
     for part in &parts {
-        let mut patterns = greedy::fill_all(problem, &mut part.clone(), &first, &[]);
-        let relaxed = relaxation::relax(problem, part, &mut patterns, ROUNDS, &mut (STEPS / parts.len()));
+        let relaxed = relaxation::relax(problem, part, &mut Vec::new(), ROUNDS, &mut (STEPS / share));
         part.left.iter().for_each(|(item, _)| values[*item] = relaxed.values[*item]);
     }
-    by_resources.max(certified(problem, &values, PROOF_STEPS / parts.len().max(1)))
+    let by_patterns = certified(problem, &values, PROOF_STEPS / share);
+    if total(problem, &by_patterns) > total(problem, &by_resources) { by_patterns } else { by_resources }
 }
 
-fn certified(problem: &Problem, values: &[f64], steps: usize) -> f64 {
+fn total(problem: &Problem, prices: &[f64]) -> f64 {
+    problem.items.iter().zip(prices).map(|(item, price)| price * f64::from(item.count)).sum()
+}
+
+/// Scales each value until it holds in every shape that the item could go in.
+fn certified(problem: &Problem, values: &[f64], steps: usize) -> Vec<f64> {
     let stock = Stock::whole(problem);
-    let mut scales = vec![f64::MAX; values.len()];
+    let mut scales: Vec<Option<f64>> = vec![None; values.len()];
     for (index, shape) in problem.shapes.iter().enumerate() {
         let ceiling = knapsack::fill(problem, index, &stock.left, values, shape.price / 2.0, steps).ceiling;
         for (item, scale) in problem.items.iter().zip(&mut scales) {
             if ceiling > 0.0 && shape.admits.contains(item.access) && fits(&item.demand, &shape.capacity) {
-                *scale = scale.min(shape.price / ceiling);
+                *scale = Some(scale.unwrap_or(f64::MAX).min(shape.price / ceiling));
             }
         }
     }
-    let worth = stock.left.iter().filter(|(item, _)| values[*item] > 0.0);
-    worth.map(|(item, count)| values[*item] * scales[*item] * f64::from(*count)).sum()
+    values.iter().zip(scales).map(|(value, scale)| value * scale.unwrap_or(0.0)).collect()
 }

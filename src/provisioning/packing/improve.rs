@@ -9,7 +9,7 @@ use super::{Effort, knapsack};
 /// Trials for each unit, and in all.
 const TRIALS_PER_UNIT: usize = 30;
 const MOST_TRIALS: usize = 6000;
-const QUICK_TRIALS: usize = 40;
+const QUICK_TRIALS: usize = 12;
 const SEARCH_STEPS: usize = 40;
 /// The search stops this close to the relaxation's cost.
 const CLOSE_ENOUGH: f64 = 1.001;

@@ -17,7 +17,7 @@ mod tests;
 
 use rayon::prelude::*;
 
-pub use bound::lower_bound;
+pub use bound::{least_prices, lower_bound};
 use problem::{Bin, Stock};
 pub use problem::{Item, Problem, Shape};
 pub use spread::{Load, spread};

@@ -1,0 +1,198 @@
+//! One managed node, and what stands in the way of each reason before any placement is tried.
+
+use std::collections::BTreeMap;
+
+use super::obstacle::Obstacle;
+use super::protection::{PdbBlock, PdbIndex};
+use crate::model::{
+    Claim, Consolidation, Node, Owner, Pod, Pool, Price, Protection, Reason, Replaces, Resources, Seats, Settings,
+    Snapshot, Span, Symbol, Time, UndidMove, keys,
+};
+
+/// How long a node that undid a consolidation is left alone while its pods stay the same.
+const UNDONE_PAUSE: Span = Span::hours(24);
+
+pub struct Candidate<'a> {
+    pub claim: &'a Claim,
+    pub node: &'a Node,
+    pub pool: &'a Pool,
+    pub price: Option<Price>,
+    /// The pods that would need room elsewhere.
+    pub pods: Vec<&'a Pod>,
+}
+
+/// What a pass knows beyond the node itself.
+pub struct Context<'a> {
+    pub snapshot: &'a Snapshot,
+    pub settings: &'a Settings,
+    pub pdbs: PdbIndex<'a>,
+    pub now: Time,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(snapshot: &'a Snapshot, settings: &'a Settings, now: Time) -> Self {
+        Self { snapshot, settings, pdbs: PdbIndex::new(snapshot), now }
+    }
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(context: &Context<'a>, claim: &'a Claim, node: &'a Node) -> Result<Self, Obstacle> {
+        let Context { snapshot, settings, .. } = context;
+        let pool = snapshot
+            .pool_of(claim)
+            .ok_or_else(|| Obstacle::Unreadable("it belongs to no NodePool that exists".into()))?;
+        if let Some(fault) = claim.fault.as_ref().or(pool.fault.as_ref()) {
+            return Err(Obstacle::Unreadable(fault.clone()));
+        }
+        let counted = snapshot
+            .pods_on(&node.name)
+            .iter()
+            .filter(|pod| pod.is_movable() && pod.class.priority >= settings.priority_cutoff);
+        Ok(Self { claim, node, pool, price: snapshot.price_of(claim), pods: counted.map(|pod| &**pod).collect() })
+    }
+
+    /// What forbids its removal for this reason: the node's own marks, and its pods'.
+    pub fn protections(&self, context: &Context<'_>, reason: Reason) -> Vec<Obstacle> {
+        let annotated = |key: &'static str| {
+            (self.node.annotations.is_true(key) || self.claim_says(key)).then_some(Obstacle::ProtectedNode(key))
+        };
+        let mut found = Vec::new();
+        found.extend(annotated(keys::DO_NOT_DISRUPT).filter(|_| reason != Reason::Unhealthy));
+        found.extend(annotated(keys::SCALE_DOWN_DISABLED).filter(|_| reason.is_consolidation()));
+        // The grace period bounds the wait for protected pods. Consolidation never leans on it.
+        let bounded = self.claim.spec.termination_grace_period.is_some() && !reason.is_consolidation();
+        for pod in context.snapshot.pods_on(&self.node.name).iter().filter(|pod| pod.is_active()) {
+            let key = || pod.key.clone();
+            if pod.is_protected(context.now) && !bounded {
+                let until = if let Protection::Until(until) = pod.protection { Some(until) } else { None };
+                found.push(Obstacle::ProtectedPod { pod: key(), until });
+            }
+            // The pods of a broken node have spent their own budgets; the Eviction API still has the last word.
+            if reason == Reason::Unhealthy {
+                continue;
+            }
+            if !bounded && pod.is_drainable() {
+                found.extend(
+                    context
+                        .pdbs
+                        .block(pod)
+                        .filter(|block| !surge_clears(context, pod, block))
+                        .map(|block| Obstacle::Pdb { pod: key(), block }),
+                );
+            }
+            if pod.belongs_to_node() {
+                continue;
+            }
+            found.extend(pod.class.unmodelled.as_ref().map(|_| Obstacle::UnmodelledPod(key())));
+            found.extend(self.scale_down_protection(context, pod).filter(|_| reason.is_consolidation()));
+        }
+        found
+    }
+
+    /// The node's copy of an annotation is the one that counts, unless the claim has it and its pool did not put it
+    /// there: then a person did, and means it.
+    fn claim_says(&self, key: &str) -> bool {
+        self.claim.annotations.is_true(key)
+            && (!self.pool.template.annotations.is_true(key) || self.node.version == Default::default())
+    }
+
+    fn scale_down_protection(&self, context: &Context<'_>, pod: &Pod) -> Option<Obstacle> {
+        let policy = &self.pool.disruption;
+        let is_system = || pod.key.namespace == "kube-system" && context.pdbs.covering(pod).next().is_none();
+        match pod.safe_to_evict {
+            Some(false) => Some(Obstacle::NotSafeToEvict(pod.key.clone())),
+            Some(true) => None,
+            None if policy.ignore_jobs && matches!(pod.owner, Owner::Job(_)) => {
+                Some(Obstacle::RunningJob(pod.key.clone()))
+            }
+            None => (policy.protect_system_pods && is_system()).then(|| Obstacle::SystemPod(pod.key.clone())),
+        }
+    }
+
+    /// Whether it has been launched for a move that has not finished.
+    pub fn is_replacement(&self, snapshot: &Snapshot) -> bool {
+        self.claim.annotations.read::<Replaces>().is_some_and(|old| {
+            old.claims.iter().any(|name| snapshot.claims().get(name).is_some_and(|old| old.is_leaving()))
+        })
+    }
+
+    /// The reason under which consolidation would remove it.
+    pub fn consolidation_reason(&self) -> Reason {
+        if self.pods.is_empty() { Reason::Empty } else { Reason::Underutilized }
+    }
+
+    /// What in its pool's policy rules its consolidation out for as long as that policy stands.
+    pub fn policy_bar(&self) -> Option<Obstacle> {
+        let policy = &self.pool.disruption;
+        if self.pool.replicas.is_some() {
+            return Some(Obstacle::StaticPool);
+        }
+        if policy.consolidate_after == crate::model::Wait::Never {
+            return Some(Obstacle::ConsolidationOff);
+        }
+        self.pods
+            .first()
+            .filter(|_| policy.consolidation == Consolidation::WhenEmpty)
+            .map(|pod| Obstacle::NotEmpty(pod.key.clone()))
+    }
+
+    /// What keeps it from consolidation for now, protections apart.
+    pub fn waits(&self, context: &Context<'_>) -> Vec<Obstacle> {
+        let policy = &self.pool.disruption;
+        let settled =
+            policy.consolidate_after.after(self.last_change(context.snapshot)).filter(|until| context.now < *until);
+        let mut found: Vec<Obstacle> = settled.map(|until| Obstacle::Settling { until }).into_iter().collect();
+        if self.pods.is_empty() {
+            return found;
+        }
+        if let Some(threshold) = policy.utilization_threshold {
+            let percent = self.requested_percent(context.snapshot);
+            found.extend((percent >= threshold).then_some(Obstacle::AboveThreshold { percent, threshold }));
+        }
+        found.extend(self.price.is_none().then_some(Obstacle::UnknownPrice));
+        let undone =
+            self.claim.annotations.read::<UndidMove>().and_then(|undid| undid.at.checked_add_signed(UNDONE_PAUSE));
+        found.extend(
+            undone
+                .filter(|until| context.now < *until && self.keeps_its_seats())
+                .map(|until| Obstacle::UndidMove { until }),
+        );
+        found
+    }
+
+    /// The last pod event. The pods' own times cover what a file, or a claim that lags, does not record.
+    fn last_change(&self, snapshot: &Snapshot) -> Time {
+        let status = &self.claim.status;
+        let counted = snapshot.pods_on(&self.node.name).iter().filter(|pod| {
+            !(pod.belongs_to_node() || self.pool.disruption.ignore_jobs && matches!(pod.owner, Owner::Job(_)))
+        });
+        let recorded = status.last_pod_event.into_iter().chain(status.conditions.true_since(Claim::INITIALIZED));
+        recorded.chain(counted.filter_map(|pod| pod.started)).max().unwrap_or(self.claim.created)
+    }
+
+    /// As Cluster Autoscaler reckons it: the GPUs of a node that has any, or else the fuller of CPU and memory.
+    fn requested_percent(&self, snapshot: &Snapshot) -> u32 {
+        let asked: Resources =
+            snapshot.pods_on(&self.node.name).iter().filter(|pod| pod.is_active()).map(|pod| &pod.class.requests).sum();
+        let share = |name: &str| asked.get(name).saturating_mul(100).checked_div(self.node.allocatable.get(name));
+        share(keys::GPU)
+            .or_else(|| share(crate::model::CPU).max(share(crate::model::MEMORY)))
+            .unwrap_or(100)
+            .clamp(0, 100) as u32
+    }
+
+    fn keeps_its_seats(&self) -> bool {
+        let mut present = BTreeMap::<&Symbol, u32>::new();
+        self.pods.iter().for_each(|pod| *present.entry(&pod.workload).or_default() += 1);
+        self.claim
+            .annotations
+            .read::<Seats>()
+            .is_none_or(|seats| seats.0.iter().all(|(workload, count)| present.get(workload) >= Some(count)))
+    }
+}
+
+/// A surge adds a Ready pod before it evicts one, which meets a budget that lacks only a spare replica.
+fn surge_clears(context: &Context<'_>, pod: &Pod, block: &PdbBlock) -> bool {
+    let PdbBlock::Never(key) = block else { return false };
+    pod.surge && context.snapshot.pdbs.get(key).is_some_and(|pdb| pdb.allows(2, 2) > 0)
+}

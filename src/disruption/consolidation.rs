@@ -1,0 +1,229 @@
+//! Moves that lower the bill: first the nodes whose pods fit elsewhere, then replacements of one node or several.
+
+use rand::SeedableRng;
+use rand::seq::IndexedRandom;
+use rand_pcg::Pcg64Mcg;
+
+use super::candidate::{Candidate, Context};
+use super::ledger::Ledger;
+use super::obstacle::Obstacle;
+use super::relocation::{Relocator, Way};
+use super::worth::{Scales, evictions};
+use crate::model::{CapacityType, Launch, Price, Reason, keys};
+use crate::provisioning::{Effort, Headroom, Order};
+
+/// Each way of sharing the pods with its padding, cheapest first.
+const WAYS: [(Way, i64); 5] =
+    [(Way::Tight, 0), (Way::Replayed, 0), (Way::Afresh, 0), (Way::Replayed, 10), (Way::Afresh, 10)];
+/// How many nodes go together, taken from the most wasteful down.
+const GROUP_SIZES: [usize; 9] = [2, 3, 4, 5, 6, 8, 12, 20, 40];
+/// How many partners, drawn at random, a node is paired with: one short of CPU suits one short of memory.
+const PAIRINGS: usize = 6;
+/// What one pass may spend: pods in the groups that it prices, and steps of replay.
+const GROUPED_PODS: usize = 60_000;
+const REPLAY_STEPS: usize = 120_000_000;
+
+struct Consolidator<'p, 'a> {
+    context: &'p Context<'a>,
+    candidates: &'p [Candidate<'a>],
+    relocator: &'p mut Relocator<'a>,
+    ledger: &'p mut Ledger,
+    scales: Scales<'a>,
+    /// By want: the least that room for it costs on any new node.
+    least_prices: Vec<f64>,
+    grouped_pods: usize,
+}
+
+/// `open` are the candidates that nothing but their placement and the budgets can keep.
+pub fn consolidate<'a>(
+    context: &Context<'a>,
+    candidates: &[Candidate<'a>],
+    relocator: &mut Relocator<'a>,
+    ledger: &mut Ledger,
+    mut open: Vec<usize>,
+) {
+    let least_prices = relocator.buyer.least_prices(&relocator.layout, &relocator.wants);
+    let waste = |index: usize| {
+        candidates[index].price.unwrap_or_default().as_f64()
+            - relocator.homes[index].1.iter().map(|want| least_prices[*want]).sum::<f64>()
+    };
+    let promise: Vec<f64> =
+        (0..candidates.len()).map(|index| waste(index) / (1.0 + evictions(&candidates[index]))).collect();
+    open.sort_by(|a, b| promise[*b].total_cmp(&promise[*a]));
+    // Pods go first to the nodes that will stay longest.
+    let mut ranks = vec![f64::MIN; relocator.layout.hosts().len()];
+    open.iter().for_each(|index| ranks[relocator.homes[*index].0] = promise[*index]);
+    relocator.holes.order_by(|host| ranks[host]);
+    relocator.holes.steps = 0;
+
+    let mut this = Consolidator {
+        context,
+        candidates,
+        relocator,
+        ledger,
+        scales: Scales::new(context.settings, candidates),
+        least_prices,
+        grouped_pods: 0,
+    };
+    for &index in &open {
+        if this.bar(index).is_none() {
+            // What keeps it is told by the attempt to replace it, below.
+            this.delete(index).ok();
+        }
+    }
+    for place in 0..open.len() {
+        if !this.ledger.is_taken(open[place]) {
+            let obstacle = this.bar(open[place]).or_else(|| this.replace(open[place], &open[place + 1..]).err());
+            this.ledger.block(open[place], obstacle);
+        }
+    }
+}
+
+impl Consolidator<'_, '_> {
+    fn bar(&mut self, index: usize) -> Option<Obstacle> {
+        let receiving = self.relocator.receiving.contains(&self.relocator.homes[index].0);
+        receiving
+            .then_some(Obstacle::Receiving)
+            .or_else(|| self.ledger.restraint(&self.candidates[index], Reason::Underutilized))
+    }
+
+    fn delete(&mut self, index: usize) -> Result<(), Obstacle> {
+        self.relocator.attempt(false, |relocator| {
+            let pods = relocator.vacate(&[index]);
+            // The largest pod alone settles it for most nodes.
+            let fits =
+                pods.first().is_some_and(|pod| relocator.holes.first(&relocator.layout, pod.kind, |_| true).is_some());
+            if fits { Ok(()) } else { Err(Obstacle::NoCheaperPlacement) }
+        })?;
+        self.start(&[index], (Way::Tight, 0), None)
+    }
+
+    /// Starts the best move that takes this node, alone or with some of the `later` ones.
+    fn replace(&mut self, index: usize, later: &[usize]) -> Result<(), Obstacle> {
+        let mut obstacle = None;
+        let mut options = Vec::new();
+        for group in self.groups(index, later) {
+            match self.estimate(&group) {
+                Ok((gain, order)) => options.push((gain / group.len() as f64, group, order)),
+                Err(why) => drop(obstacle.get_or_insert(why)),
+            }
+        }
+        options.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (_, group, order) in options {
+            let mut first = None;
+            for way in WAYS {
+                match self.start(&group, way, Some(&order)) {
+                    Ok(()) => return Ok(()),
+                    Err(why) if first.is_none() && !matches!(why, Obstacle::SchedulerWouldStrand(_)) => {
+                        first = Some(why);
+                        break;
+                    }
+                    Err(why) => drop(first.get_or_insert(why)),
+                }
+            }
+            if group.len() == 1 || first == Some(Obstacle::Deferred) {
+                obstacle = first;
+            }
+        }
+        Err(obstacle.unwrap_or(Obstacle::NoCheaperPlacement))
+    }
+
+    /// The node alone, first; then with others, while the budgets and the pass's steps allow.
+    fn groups(&mut self, index: usize, later: &[usize]) -> Vec<Vec<usize>> {
+        let mut groups = vec![vec![index]];
+        if self.grouped_pods > GROUPED_PODS {
+            return groups;
+        }
+        let mut partners = later.to_vec();
+        partners.retain(|other| !self.ledger.is_taken(*other) && self.bar(*other).is_none());
+        let sizes = GROUP_SIZES.into_iter().map(|size| size.min(partners.len() + 1)).filter(|size| *size > 1);
+        groups.extend(sizes.map(|size| [&[index], &partners[..size - 1]].concat()));
+        let mut random = Pcg64Mcg::seed_from_u64(self.context.settings.seed ^ index as u64);
+        groups.extend(
+            partners.get(1..).unwrap_or_default().sample(&mut random, PAIRINGS).map(|other| vec![index, *other]),
+        );
+        groups.dedup();
+        let candidates = self.candidates;
+        groups.retain(|group| self.ledger.affords(&members(candidates, group), Reason::Underutilized));
+        self.grouped_pods += groups[1..].iter().flatten().map(|index| candidates[*index].pods.len()).sum::<usize>();
+        groups
+    }
+
+    /// What the group's move would gain if the scheduler packed as tightly as Tenon, and the terms to buy on.
+    fn estimate(&mut self, group: &[usize]) -> Result<(f64, Order), Obstacle> {
+        let members = members(self.candidates, group);
+        let has_spot = members.iter().any(|member| is_spot(member));
+        let order =
+            Order { allow_spot: !has_spot || self.context.settings.gates.spot_to_spot, ..Order::new(Effort::Quick) };
+        self.relocator.attempt(false, |relocator| {
+            let pods = relocator.vacate(group);
+            let (_, left) = relocator.share(pods, Way::Tight);
+            let least = Price::hourly(left.iter().map(|pod| self.least_prices[pod.want]).sum());
+            // A lone node's obstacle is shown, so a saving that is merely small is worth pricing.
+            match self.scales.gain(&members, least) {
+                Err(obstacle) if group.len() > 1 || obstacle == Obstacle::NoCheaperPlacement => return Err(obstacle),
+                _ => {}
+            }
+            let gain = relocator.quote(&left, &order).and_then(|price| self.scales.gain(&members, price));
+            let with_spot = Order { allow_spot: true, ..order.clone() };
+            if gain.is_err()
+                && !order.allow_spot
+                && group.len() == 1
+                && relocator.quote(&left, &with_spot).is_ok_and(|price| self.scales.gain(&members, price).is_ok())
+            {
+                return Err(Obstacle::SpotToSpot);
+            }
+            Ok((gain?, order.clone()))
+        })
+    }
+
+    /// Starts the move if it pays and survives its replay. With no `order`, nothing may be bought.
+    fn start(&mut self, group: &[usize], (way, padding): (Way, i64), order: Option<&Order>) -> Result<(), Obstacle> {
+        let members = members(self.candidates, group);
+        let (ledger, scales, settings) = (&*self.ledger, &self.scales, self.context.settings);
+        let replacements = self.relocator.attempt(true, |relocator| {
+            if relocator.holes.steps > REPLAY_STEPS {
+                return Err(Obstacle::Deferred);
+            }
+            let pods = relocator.vacate(group);
+            let (placed, left) = relocator.share(pods, way);
+            if !left.is_empty() {
+                order.map_or(Some(Obstacle::NoCheaperPlacement), |_| ledger.backoff(&members)).map_or(Ok(()), Err)?;
+            }
+            let order = Order { padding, ..order.cloned().unwrap_or(Order::new(Effort::Quick)) };
+            let trial = relocator.buy(placed, &left, &order)?;
+            let gain = scales.gain(&members, trial.purchase.price)?;
+            relocator.verify(&trial)?;
+            // Even if every replacement falls back to its dearest type, the move still pays.
+            let headroom = Price::hourly(0.9 * gain / trial.purchase.nodes.len().max(1) as f64);
+            let launches = relocator.launches(&trial, &order, Headroom::UpTo(headroom));
+            ledger
+                .floor(&members, &launches)
+                .or_else(|| lacks_diversity(&members, &launches, settings.spot_diversity))
+                .map_or(Ok(()), Err)?;
+            relocator.adopt(trial);
+            Ok(launches)
+        })?;
+        let why = if replacements.is_empty() { "its pods fit on other nodes" } else { "the same pods fit for less" };
+        self.ledger.start(self.candidates, group, Reason::Underutilized, replacements, why);
+        Ok(())
+    }
+}
+
+fn members<'c, 'a>(candidates: &'c [Candidate<'a>], group: &[usize]) -> Vec<&'c Candidate<'a>> {
+    group.iter().map(|index| &candidates[*index]).collect()
+}
+
+fn is_spot(candidate: &Candidate<'_>) -> bool {
+    candidate.claim.offering().is_some_and(|offering| offering.capacity_type == CapacityType::Spot)
+}
+
+/// Swapping a spot node for a slightly cheaper one, with few to choose from, walks down to the type that is most often
+/// interrupted. Halving the price is worth that risk.
+fn lacks_diversity(group: &[&Candidate<'_>], launches: &[Launch], needed: u32) -> Option<Obstacle> {
+    let ([old], [new]) = (group, launches) else { return None };
+    let types = new.requirements.iter().find(|rule| rule.key == keys::INSTANCE_TYPE)?.values.len();
+    let slight = new.price + new.price > old.price?;
+    (is_spot(old) && new.offering.capacity_type == CapacityType::Spot && slight && types < needed as usize)
+        .then_some(Obstacle::SpotDiversity { types, needed })
+}

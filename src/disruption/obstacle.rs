@@ -1,0 +1,255 @@
+//! What keeps a node, with what a person needs to clear it.
+
+use std::fmt;
+
+use super::budget::Restraint;
+use super::protection::PdbBlock;
+use super::repair::{Ailment, Hindrance};
+use crate::model::{MoveBackoff, ObjectKey, Price, Reason, Time, keys};
+use crate::provisioning::Refusal;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Leaving,
+    /// Its claim or its pool is missing or cannot be read, for this cause.
+    Unreadable(String),
+    NotInitialized,
+    NotReady,
+    /// With the annotation.
+    ProtectedNode(&'static str),
+    ProtectedPod {
+        pod: ObjectKey,
+        until: Option<Time>,
+    },
+    NotSafeToEvict(ObjectKey),
+    SystemPod(ObjectKey),
+    RunningJob(ObjectKey),
+    UnmodelledPod(ObjectKey),
+    Pdb {
+        pod: ObjectKey,
+        block: PdbBlock,
+    },
+    /// Pods are on their way to it.
+    Nominated,
+    Budget(Restraint),
+    Backoff(MoveBackoff),
+    Repair {
+        ailment: Ailment,
+        hindrance: Option<Hindrance>,
+    },
+    StaticPool,
+    MinNodes(u32),
+    ConsolidationOff,
+    NotEmpty(ObjectKey),
+    Settling {
+        until: Time,
+    },
+    AboveThreshold {
+        percent: u32,
+        threshold: u32,
+    },
+    UnknownPrice,
+    UndidMove {
+        until: Time,
+    },
+    /// One of its pods has no room elsewhere and no node can be launched for it.
+    NoRoom {
+        pod: ObjectKey,
+        refusal: Option<Refusal>,
+    },
+    /// Its static pool cannot launch a node to take its place.
+    NoReplacement,
+    NoCheaperPlacement,
+    SmallSaving {
+        savings: Price,
+        needed: Price,
+    },
+    Unbalanced {
+        savings: Price,
+    },
+    /// The pods would fit, but not where kube-scheduler would send them.
+    SchedulerWouldStrand(ObjectKey),
+    SpotToSpot,
+    SpotDiversity {
+        types: usize,
+        needed: u32,
+    },
+    /// The pass ran out of steps before it could replay this node's move.
+    Deferred,
+    NoLongerDue(Reason),
+    /// A move in this plan counts on its room.
+    Receiving,
+}
+
+impl Obstacle {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Leaving => "Leaving",
+            Self::Unreadable(_) => "Unreadable",
+            Self::NotInitialized => "NotInitialized",
+            Self::NotReady => "NotReady",
+            Self::ProtectedNode(keys::SCALE_DOWN_DISABLED) => "ScaleDownDisabled",
+            Self::ProtectedNode(_) => "DoNotDisruptNode",
+            Self::ProtectedPod { .. } => "DoNotDisruptPod",
+            Self::NotSafeToEvict(_) => "NotSafeToEvict",
+            Self::SystemPod(_) => "SystemPod",
+            Self::RunningJob(_) => "RunningJob",
+            Self::UnmodelledPod(_) => "UnmodelledPod",
+            Self::Pdb { block, .. } => block.code(),
+            Self::Nominated => "Nominated",
+            Self::Budget(restraint) => restraint.code(),
+            Self::Backoff(_) => "MoveBackoff",
+            Self::Repair { hindrance, .. } => hindrance.map_or("RepairNotDue", Hindrance::code),
+            Self::StaticPool => "StaticPool",
+            Self::MinNodes(_) => "MinNodes",
+            Self::ConsolidationOff => "ConsolidationOff",
+            Self::NotEmpty(_) => "NotEmpty",
+            Self::Settling { .. } => "ConsolidateAfter",
+            Self::AboveThreshold { .. } => "AboveThreshold",
+            Self::UnknownPrice => "UnknownPrice",
+            Self::UndidMove { .. } => "UndidMove",
+            Self::NoRoom { .. } => "NoRoom",
+            Self::NoReplacement => "NoReplacement",
+            Self::NoCheaperPlacement => "NoCheaperPlacement",
+            Self::SmallSaving { .. } => "SmallSaving",
+            Self::Unbalanced { .. } => "BalancedScore",
+            Self::SchedulerWouldStrand(_) => "SchedulerWouldStrand",
+            Self::SpotToSpot => "SpotToSpotOff",
+            Self::SpotDiversity { .. } => "SpotDiversity",
+            Self::Deferred => "Deferred",
+            Self::NoLongerDue(_) => "NoLongerDue",
+            Self::Receiving => "Receiving",
+        }
+    }
+
+    /// Whether it would not stop a repair, an expiry or a drift.
+    pub fn concerns_consolidation_only(&self) -> bool {
+        match self {
+            Self::Budget(restraint) => restraint.reason.is_consolidation(),
+            Self::ProtectedNode(key) => *key == keys::SCALE_DOWN_DISABLED,
+            Self::Leaving
+            | Self::Unreadable(_)
+            | Self::NotInitialized
+            | Self::ProtectedPod { .. }
+            | Self::UnmodelledPod(_)
+            | Self::Pdb { .. }
+            | Self::Nominated
+            | Self::Backoff(_)
+            | Self::Repair { .. }
+            | Self::NoRoom { .. }
+            | Self::NoReplacement
+            | Self::NoLongerDue(_) => false,
+            _ => true,
+        }
+    }
+
+    /// When the clock alone clears it, if it does.
+    pub fn clears_at(&self) -> Option<Time> {
+        match self {
+            Self::ProtectedPod { until, .. } => *until,
+            Self::Budget(restraint) => restraint.reopens,
+            Self::Backoff(MoveBackoff { until, .. }) | Self::Settling { until } | Self::UndidMove { until } => {
+                Some(*until)
+            }
+            Self::Repair { ailment, hindrance: None } => Some(ailment.due),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let at = |time: &Time| time.format("%FT%TZ");
+        match self {
+            Self::Leaving => write!(f, "It is already being disrupted or deleted."),
+            Self::Unreadable(cause) => write!(f, "It is left alone until this is fixed: {cause}."),
+            Self::NotInitialized => write!(f, "It is not initialized yet."),
+            Self::NotReady => write!(f, "It is not Ready; delete it by hand, or turn on the NodeRepair feature gate."),
+            Self::ProtectedNode(key) => write!(f, "It is annotated {key}; remove that annotation to let it go."),
+            Self::ProtectedPod { pod, until: Some(until) } => {
+                write!(f, "Pod {pod} is annotated {} until {}.", keys::DO_NOT_DISRUPT, at(until))
+            }
+            Self::ProtectedPod { pod, until: None } => write!(
+                f,
+                "Pod {pod} is annotated {}; it holds until the pod ends or loses that annotation.",
+                keys::DO_NOT_DISRUPT
+            ),
+            Self::NotSafeToEvict(pod) => write!(
+                f,
+                "Pod {pod} is annotated safe-to-evict: \"false\"; it holds until the pod ends or loses that annotation."
+            ),
+            Self::SystemPod(pod) => write!(
+                f,
+                "Its pool has protectSystemPods; give pod {pod} a PodDisruptionBudget or safe-to-evict: \"true\"."
+            ),
+            Self::RunningJob(pod) => write!(f, "Its pool has ignoreJobs, so it is kept until pod {pod} finishes."),
+            Self::UnmodelledPod(pod) => {
+                write!(f, "Pod {pod} has needs that Tenon cannot read or model, so it is not moved.")
+            }
+            Self::Pdb { pod, block } => write!(f, "Pod {pod} {block}."),
+            Self::Nominated => write!(f, "Pods that are pending or being moved are due to land on it."),
+            Self::Budget(restraint) => write!(f, "{restraint}."),
+            Self::Backoff(MoveBackoff { until, cause, .. }) => {
+                write!(f, "Its pool launches no replacement until {}, because the last one failed: {cause}.", at(until))
+            }
+            Self::Repair { ailment, hindrance: Some(hindrance) } => write!(f, "{ailment}, but {hindrance}."),
+            Self::Repair { ailment, hindrance: None } => {
+                write!(f, "{ailment}; it is replaced at {} unless it recovers.", at(&ailment.due))
+            }
+            Self::StaticPool => write!(f, "Its pool is static; lower spec.replicas to remove nodes."),
+            Self::MinNodes(least) => write!(f, "Its pool keeps at least {least} nodes (spec.minNodes)."),
+            Self::ConsolidationOff => write!(f, "Its pool has consolidateAfter: Never."),
+            Self::NotEmpty(pod) => write!(f, "It may be removed only when empty, and it runs pod {pod}."),
+            Self::Settling { until } => write!(
+                f,
+                "Its pods changed lately, so consolidateAfter holds it until {}; if short Jobs keep restarting that wait, set spec.disruption.ignoreJobs.",
+                at(until)
+            ),
+            Self::AboveThreshold { percent, threshold } => {
+                write!(f, "It is {percent}% requested, and its pool consolidates only below {threshold}%.")
+            }
+            Self::UnknownPrice => write!(
+                f,
+                "The catalogue has no price for its instance type and capacity type, so no saving can be judged."
+            ),
+            Self::UndidMove { until } => write!(
+                f,
+                "It was launched for pods that a consolidation had stranded; that move is not tried again until {} or until they change.",
+                at(until)
+            ),
+            Self::NoRoom { pod, refusal: Some(refusal) } => {
+                write!(f, "Pod {pod} has no room on other nodes, and none can be launched. {refusal}")
+            }
+            Self::NoRoom { pod, refusal: None } => write!(f, "Pod {pod} has no room on other nodes."),
+            Self::NoReplacement => write!(
+                f,
+                "Its pool can launch no replacement; check its stock, and that limits.nodes is above replicas."
+            ),
+            Self::NoCheaperPlacement => {
+                write!(f, "Its pods do not all fit on other nodes, and no cheaper nodes would hold the rest.")
+            }
+            Self::SmallSaving { savings, needed } => write!(
+                f,
+                "A move would save {savings} an hour, and its evictions and overlap call for more than {needed}."
+            ),
+            Self::Unbalanced { savings } => write!(
+                f,
+                "A move would save {savings} an hour, which the Balanced policy finds too little for the pods that it disturbs."
+            ),
+            Self::SchedulerWouldStrand(pod) => write!(
+                f,
+                "Its pods could fit for less, but where kube-scheduler would send them, pod {pod} could be left without room."
+            ),
+            Self::SpotToSpot => {
+                write!(f, "Only other spot nodes would be cheaper; turn on the SpotToSpotConsolidation feature gate.")
+            }
+            Self::SpotDiversity { types, needed } => write!(
+                f,
+                "Only {types} cheaper spot types would hold its pods, and a saving of under half needs {needed}."
+            ),
+            Self::Deferred => write!(f, "A move looks possible, and will be replayed in a later pass."),
+            Self::NoLongerDue(reason) => write!(f, "It is no longer due for removal as {reason}."),
+            Self::Receiving => write!(f, "Pods from nodes that are being removed need its room."),
+        }
+    }
+}

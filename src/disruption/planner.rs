@@ -1,0 +1,302 @@
+//! One pass of disruption over every managed node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::budget::{self, allowance};
+use super::candidate::{Candidate, Context};
+use super::consolidation::consolidate;
+use super::ledger::Ledger;
+use super::obstacle::Obstacle;
+use super::relocation::Relocator;
+use super::rollout::{self, Due};
+use super::{drift, expiry, repair, surplus};
+use crate::model::{Claim, Move, Reason, Settings, Snapshot, Span, Symbol, Time};
+use crate::provisioning::Provisioning;
+
+/// When a pass that ran out of steps is due again.
+const RESUME_AFTER: Span = Span::minutes(2);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Disruption {
+    /// All that the budgets let start now. No move counts on room that another needs.
+    pub moves: Vec<Move>,
+    /// Nodes past their template's `expireAfter`, whose drain starts whatever the budgets, with what would replace them.
+    pub overdue: Vec<Move>,
+    /// Every other managed node, by name.
+    pub blocked: Vec<Blocked>,
+    pub budgets: Vec<PoolBudget>,
+    /// Nodes that wait their turn in a rollout, which evicted pods should pass by.
+    pub retiring: Vec<Symbol>,
+    /// Claims of static pools beyond their replicas.
+    pub surplus: Vec<Symbol>,
+    /// When the answer may change although the snapshot does not.
+    pub next_change: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blocked {
+    pub claim: Symbol,
+    pub node: Symbol,
+    pub obstacle: Obstacle,
+    /// What would still keep it once that has cleared.
+    pub further: Vec<Obstacle>,
+    /// Each reason for which it is due to be replaced, with a sentence on why.
+    pub due: Vec<(Reason, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PoolBudget {
+    pub pool: Symbol,
+    /// What is left before this plan's own moves; `None` where no budget applies.
+    pub allowed: BTreeMap<Reason, Option<u32>>,
+}
+
+struct Pass<'a> {
+    context: Context<'a>,
+    candidates: Vec<Candidate<'a>>,
+    ledger: Ledger,
+    /// Nodes that pending pods are due to land on.
+    nominated: BTreeSet<&'a Symbol>,
+    wake_ups: Vec<Time>,
+}
+
+pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time, provisioning: &Provisioning) -> Disruption {
+    let context = Context::new(snapshot, settings, now);
+    let mut plan = Disruption { surplus: surplus::surplus(&context), ..Disruption::default() };
+    let mut candidates = Vec::new();
+    for claim in snapshot.claims().values().filter(|claim| settings.foreign_classes || claim.spec.is_served()) {
+        let Some(node) = snapshot.node_of(claim).filter(|node| !node.is_virtual()) else { continue };
+        let leaving = claim.is_leaving() || node.deleted.is_some() || plan.surplus.contains(&claim.name);
+        match if leaving { Err(Obstacle::Leaving) } else { Candidate::new(&context, claim, node) } {
+            Ok(candidate) => candidates.push(candidate),
+            Err(obstacle) => plan.blocked.push(Blocked {
+                claim: claim.name.clone(),
+                node: node.name.clone(),
+                obstacle,
+                further: Vec::new(),
+                due: Vec::new(),
+            }),
+        }
+    }
+    let ledger = Ledger::new(snapshot, candidates.len(), now);
+    for (pool, usage) in snapshot.pools.values().filter_map(|pool| Some((pool, ledger.usage.get(&pool.name)?))) {
+        let allowed =
+            Reason::ALL.map(|reason| (reason, allowance(pool, usage, reason, now).map(|allowance| allowance.left)));
+        plan.budgets.push(PoolBudget { pool: pool.name.clone(), allowed: allowed.into() });
+    }
+    let nominated = provisioning.existing.iter().map(|placement| &placement.host).collect();
+    let wake_ups = snapshot.pools.values().filter_map(|pool| budget::next_change(pool, now)).collect();
+    Pass { context, candidates, ledger, nominated, wake_ups }.run(plan)
+}
+
+impl<'a> Pass<'a> {
+    fn run(mut self, mut plan: Disruption) -> Disruption {
+        let (overdue, all_due) = self.find_due();
+        let mut due = all_due.clone();
+        due.retain(|due| {
+            !overdue.iter().any(|overdue| overdue.candidate == due.candidate) && !self.hinder(due.candidate, due.reason)
+        });
+        let consolidatable: Vec<usize> =
+            (0..self.candidates.len()).filter(|index| !self.hinder_consolidation(*index)).collect();
+        let (empty, mut underused): (Vec<usize>, Vec<usize>) =
+            consolidatable.into_iter().partition(|index| self.candidates[*index].pods.is_empty());
+        due.retain(|due| !self.restrain(due.candidate, due.reason));
+        underused.retain(|index| !self.restrain(*index, Reason::Underutilized));
+
+        // A layout is the costly part of a pass, and a quiet fleet, or one whose budgets are spent, needs none.
+        let any_leaving =
+            self.context.snapshot.claims().values().any(|claim| claim.is_leaving() && !self.is_vacant(claim));
+        let movable: BTreeSet<usize> =
+            overdue.iter().chain(&due).map(|due| due.candidate).chain(underused.iter().copied()).collect();
+        let needs_layout = !movable.is_empty() || (any_leaving && !empty.is_empty());
+        let mut relocator =
+            needs_layout.then(|| Relocator::new(&self.context, &self.candidates, |index| movable.contains(&index)));
+        let (repairs, rollouts): (Vec<Due>, Vec<Due>) =
+            due.into_iter().partition(|due| due.reason == Reason::Unhealthy);
+        if let Some(relocator) = &mut relocator {
+            relocator.shunned = overdue.iter().chain(&all_due).map(|due| relocator.homes[due.candidate].0).collect();
+            for due in &overdue {
+                rollout::replace(relocator, &mut self.ledger, &self.candidates, due);
+                if !self.ledger.is_taken(due.candidate) {
+                    self.ledger.start(&self.candidates, &[due.candidate], due.reason, Vec::new(), &due.why);
+                }
+            }
+            plan.overdue = std::mem::take(&mut self.ledger.moves);
+            self.roll(relocator, &repairs);
+        }
+        self.remove_empty(empty, &mut relocator);
+        if let Some(relocator) = &mut relocator {
+            self.roll(relocator, &rollouts);
+            underused.retain(|index| !self.ledger.is_taken(*index) && !self.restrain(*index, Reason::Underutilized));
+            if !underused.is_empty() {
+                consolidate(&self.context, &self.candidates, relocator, &mut self.ledger, underused);
+            }
+        }
+        plan.retiring = self.retiring(&all_due);
+        self.report(plan, &all_due)
+    }
+
+    fn is_vacant(&self, claim: &Claim) -> bool {
+        let snapshot = self.context.snapshot;
+        snapshot.node_of(claim).is_none_or(|node| !snapshot.pods_on(&node.name).iter().any(|pod| pod.is_movable()))
+    }
+
+    /// The nodes past their deadline, and those due for repair, expiry or drift, each kind longest due first.
+    fn find_due(&mut self) -> (Vec<Due>, Vec<Due>) {
+        let Context { snapshot, settings, now, .. } = self.context;
+        let ailments = repair::survey(snapshot, settings, now);
+        let mut by_pool = BTreeMap::<&Symbol, Vec<&Candidate<'_>>>::new();
+        self.candidates.iter().for_each(|candidate| by_pool.entry(&candidate.pool.name).or_default().push(candidate));
+        let early = |(name, own): (&Symbol, Vec<&Candidate<'_>>)| {
+            Some(expiry::early_starts(own[0].pool, self.ledger.usage.get(name)?, own.iter().map(|own| own.claim), now))
+        };
+        let early_starts: BTreeMap<Symbol, Time> = by_pool.into_iter().filter_map(early).flatten().collect();
+
+        let (mut overdue, mut due) = (Vec::new(), Vec::new());
+        for (candidate, Candidate { claim, pool, .. }) in self.candidates.iter().enumerate() {
+            let mut note =
+                |list: &mut Vec<Due>, reason: Reason, since: Option<Time>, why: &dyn Fn(Time) -> String| match since {
+                    Some(since) if since <= now => list.push(Due { candidate, reason, since, why: why(since) }),
+                    later => self.wake_ups.extend(later),
+                };
+            let deadline = expiry::deadline(claim);
+            note(&mut overdue, Reason::Expired, deadline, &|at| {
+                format!("it reached its template's expireAfter at {}", at.format("%FT%TZ"))
+            });
+            if let Some(ailment) = ailments.get(&claim.name) {
+                note(&mut due, Reason::Unhealthy, Some(ailment.due).filter(|_| ailment.hindrance.is_none()), &|_| {
+                    ailment.to_string()
+                });
+                let waits = ailment.hindrance.is_some() || now < ailment.due;
+                self.ledger.block(
+                    candidate,
+                    waits.then(|| Obstacle::Repair { ailment: ailment.clone(), hindrance: ailment.hindrance }),
+                );
+            }
+            let graceful = expiry::graceful_at(pool, claim);
+            let start = graceful.into_iter().chain(early_starts.get(&claim.name).copied()).min();
+            note(&mut due, Reason::Expired, start, &|at| match deadline.filter(|_| graceful != Some(at)) {
+                Some(deadline) => format!(
+                    "it expires at {}, and the budgets need it to go before the others",
+                    deadline.format("%FT%TZ")
+                ),
+                None => format!("it expired at {}", at.format("%FT%TZ")),
+            });
+            if let Some(drift) = drift::detect(snapshot, settings, claim, now) {
+                let since = claim.status.conditions.true_since(Claim::DRIFTED).unwrap_or(now).min(now);
+                note(&mut due, Reason::Drifted, Some(since), &|_| drift.to_string());
+            }
+        }
+        let urgency = |reason: Reason| {
+            [Reason::Unhealthy, Reason::Expired, Reason::Drifted].iter().position(|own| *own == reason)
+        };
+        due.sort_by_key(|due| {
+            let Candidate { pods, claim, .. } = &self.candidates[due.candidate];
+            (urgency(due.reason), !pods.is_empty(), due.since, claim.created)
+        });
+        (overdue, due)
+    }
+
+    /// Records what forbids the reason, budgets apart, and says whether anything does.
+    fn hinder(&mut self, index: usize, reason: Reason) -> bool {
+        let candidate = &self.candidates[index];
+        let mut found = candidate.protections(&self.context, reason);
+        if reason != Reason::Unhealthy {
+            let awaited = self.nominated.contains(&candidate.node.name)
+                || candidate.node.is_held()
+                || candidate.is_replacement(self.context.snapshot);
+            found.extend((!candidate.claim.is_initialized()).then_some(Obstacle::NotInitialized));
+            found.extend(awaited.then_some(Obstacle::Nominated));
+        }
+        self.ledger.block(index, found)
+    }
+
+    fn hinder_consolidation(&mut self, index: usize) -> bool {
+        let reason = self.candidates[index].consolidation_reason();
+        let hindered = self.hinder(index, reason);
+        let candidate = &self.candidates[index];
+        let unready = (candidate.claim.is_initialized() && !candidate.node.is_ready()).then_some(Obstacle::NotReady);
+        let found = candidate.policy_bar().map_or_else(|| candidate.waits(&self.context), |bar| vec![bar]);
+        self.ledger.block(index, unready.into_iter().chain(found)) || hindered
+    }
+
+    fn restrain(&mut self, index: usize, reason: Reason) -> bool {
+        let restraint = self.ledger.restraint(&self.candidates[index], reason);
+        self.ledger.block(index, restraint)
+    }
+
+    fn roll(&mut self, relocator: &mut Relocator<'a>, due: &[Due]) {
+        for due in due {
+            if !self.ledger.is_taken(due.candidate) && !self.restrain(due.candidate, due.reason) {
+                rollout::replace(relocator, &mut self.ledger, &self.candidates, due);
+            }
+        }
+    }
+
+    /// Dearest first, since the budgets may not allow all.
+    fn remove_empty(&mut self, mut empty: Vec<usize>, relocator: &mut Option<Relocator<'a>>) {
+        empty.sort_by_key(|index| std::cmp::Reverse(self.candidates[*index].price));
+        for index in empty {
+            let receiving =
+                relocator.as_ref().is_some_and(|relocator| relocator.receiving.contains(&relocator.homes[index].0));
+            let bar =
+                receiving.then_some(Obstacle::Receiving).or_else(|| self.ledger.floor(&[&self.candidates[index]], &[]));
+            if !self.ledger.is_taken(index) && !self.ledger.block(index, bar) && !self.restrain(index, Reason::Empty) {
+                relocator.iter_mut().for_each(|relocator| drop(relocator.vacate(&[index])));
+                self.ledger.start(&self.candidates, &[index], Reason::Empty, Vec::new(), "it is empty");
+            }
+        }
+    }
+
+    /// While a pool rolls, the nodes that only its budgets keep.
+    fn retiring(&self, due: &[Due]) -> Vec<Symbol> {
+        let snapshot = self.context.snapshot;
+        let is_rollout = |reason: &str| [Reason::Drifted, Reason::Expired].iter().any(|own| own.to_string() == reason);
+        let under_way = snapshot.claims().values().filter(|claim| {
+            claim.status.conditions.get(Claim::DISRUPTION_REASON).is_some_and(|condition| is_rollout(&condition.reason))
+        });
+        let starting = self
+            .ledger
+            .moves
+            .iter()
+            .filter(|own| is_rollout(&own.reason.to_string()))
+            .flat_map(|own| &own.claims)
+            .filter_map(|name| snapshot.claims().get(name));
+        let rolling: BTreeSet<&Symbol> = under_way.chain(starting).filter_map(|claim| claim.pool()).collect();
+        let waiting =
+            due.iter().filter(|due| !self.ledger.is_taken(due.candidate)).map(|due| &self.candidates[due.candidate]);
+        let nodes: BTreeSet<Symbol> = waiting
+            .filter(|candidate| rolling.contains(&candidate.pool.name))
+            .map(|candidate| candidate.node.name.clone())
+            .collect();
+        nodes.into_iter().collect()
+    }
+
+    fn report(mut self, mut plan: Disruption, due: &[Due]) -> Disruption {
+        let now = self.context.now;
+        let mut reasons = BTreeMap::<usize, Vec<(Reason, String)>>::new();
+        due.iter().for_each(|due| reasons.entry(due.candidate).or_default().push((due.reason, due.why.clone())));
+        for (index, (candidate, obstacles)) in self.candidates.iter().zip(self.ledger.obstacles).enumerate() {
+            let Some(mut obstacles) = obstacles else { continue };
+            let due = reasons.remove(&index).unwrap_or_default();
+            self.wake_ups.extend(obstacles.iter().filter_map(Obstacle::clears_at));
+            self.wake_ups.extend(obstacles.contains(&Obstacle::Deferred).then_some(now + RESUME_AFTER));
+            // A node that is due for replacement shows what holds that up before what keeps it from consolidation.
+            obstacles.sort_by_key(|obstacle| !due.is_empty() && obstacle.concerns_consolidation_only());
+            let obstacle = if obstacles.is_empty() { Obstacle::NoCheaperPlacement } else { obstacles.remove(0) };
+            plan.blocked.push(Blocked {
+                claim: candidate.claim.name.clone(),
+                node: candidate.node.name.clone(),
+                obstacle,
+                further: obstacles,
+                due,
+            });
+        }
+        plan.blocked.sort_by(|a, b| a.node.cmp(&b.node));
+        Disruption {
+            moves: self.ledger.moves,
+            next_change: self.wake_ups.into_iter().filter(|time| *time > now).min(),
+            ..plan
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! Finds new homes for the pods of some nodes: room on the others, and replacements for the rest.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use rustc_hash::FxHashMap;
+
+use super::candidate::{Candidate, Context};
+use super::obstacle::Obstacle;
+use super::replay::{Arrival, Holes};
+use crate::model::{Claim, Intent, Launch, Pod, PodClass, Price, Resources, Shared, Snapshot};
+use crate::provisioning::{Buyer, Headroom, Need, Order, Placed, Purchase, Room, Want, needs, prepare, seat};
+use crate::scheduling::{Host, HostId, KindId, Layout, Standing};
+
+/// Moves that run together compete for room, so each is replayed with the pods of those before it. This bounds
+/// those pods times the hosts; in a large cluster they hardly meet.
+const JOINT_REPLAY: usize = 40_000;
+
+/// How to share the pods between the room that there is and new nodes. Later ways cost more and survive more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// Fill every hole.
+    Tight,
+    /// Buy for the pods that the scheduler strands when nothing is bought.
+    Replayed,
+    /// Buy for all of them.
+    Afresh,
+}
+
+/// A layout with some nodes emptied, and their pods in new homes.
+pub struct Trial {
+    placed: Vec<Placed>,
+    pub purchase: Purchase,
+}
+
+pub struct Relocator<'a> {
+    pub layout: Layout<'a>,
+    pub buyer: Buyer<'a>,
+    pub wants: Vec<Want<'a>>,
+    pub holes: Holes,
+    /// By candidate: its host, and its pods' places among the wants.
+    pub homes: Vec<(HostId, Vec<usize>)>,
+    /// Hosts whose room moves count on, and hosts that no move should fill because they will go themselves.
+    pub receiving: BTreeSet<HostId>,
+    pub shunned: BTreeSet<HostId>,
+    /// The latest pods that moves have taken, where the layout has them.
+    in_flight: VecDeque<Placed>,
+    /// What nodes cost for sets of pods that have no rules between them. Many nodes of a fleet hold the same.
+    quotes: FxHashMap<(Vec<Shared<PodClass>>, bool), Price>,
+    seed: u64,
+}
+
+impl<'a> Relocator<'a> {
+    /// Ready to move the pods of the candidates that `movable` accepts, with every pod that is already pending or on
+    /// the move in its place.
+    pub fn new(context: &Context<'a>, candidates: &[Candidate<'a>], movable: impl Fn(usize) -> bool) -> Self {
+        let Context { snapshot, settings, now, .. } = *context;
+        let trials = candidates
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| movable(*index))
+            .flat_map(|(_, candidate)| &candidate.pods);
+        let pods: Vec<(&Pod, Need)> =
+            needs(snapshot, now).into_iter().chain(trials.map(|pod| (*pod, Need::Trial))).collect();
+        let (mut layout, wants) = prepare(snapshot, settings, pods);
+        let mut buyer = Buyer::new(&mut layout, &wants, settings, now);
+        restore_launches(snapshot, &mut buyer, &mut layout);
+        let holes = Holes::new(&layout);
+
+        let mut by_host = FxHashMap::<HostId, Vec<usize>>::default();
+        let mut open = Vec::new();
+        for (index, want) in wants.iter().enumerate() {
+            match want.pod.node.as_ref().and_then(|node| layout.host_named(node)).filter(|_| want.need == Need::Trial) {
+                Some(host) => by_host.entry(host).or_default().push(index),
+                None => open.push(index),
+            }
+        }
+        let home = |candidate: &Candidate<'_>| {
+            layout.host_named(&candidate.node.name).map(|host| (host, by_host.remove(&host).unwrap_or_default()))
+        };
+        let homes = candidates.iter().map(home).map(Option::unwrap_or_default).collect();
+
+        let usable = |host: &Host<'_>| host.standing != Standing::Closed && !host.is_virtual();
+        let mut placed = seat(&mut layout, &wants, &mut open, usable);
+        placed.extend(Room::new(&layout, usable).fill(&mut layout, &wants, &mut open));
+        let (receiving, shunned, in_flight, quotes) = Default::default();
+        let mut relocator =
+            Self { layout, buyer, wants, holes, homes, receiving, shunned, in_flight, quotes, seed: settings.seed };
+        placed.retain(|placed| relocator.wants[placed.want].need != Need::Pending);
+        relocator.fly(placed);
+        // Pods that some order strands as things stand would count against every move for as long as they wait.
+        if relocator.verify(&Trial { placed: Vec::new(), purchase: Purchase::default() }).is_err() {
+            relocator.in_flight.clear();
+        }
+        relocator
+    }
+
+    fn fly(&mut self, placed: Vec<Placed>) {
+        self.receiving.extend(placed.iter().map(|placed| placed.host));
+        self.in_flight.extend(placed);
+        let surplus = self.in_flight.len().saturating_sub(JOINT_REPLAY / self.layout.hosts().len().max(1));
+        self.in_flight.drain(..surplus);
+    }
+
+    /// Runs a trial, and takes it back unless it succeeds and `keep` is set.
+    pub fn attempt<T>(
+        &mut self,
+        keep: bool,
+        trial: impl FnOnce(&mut Self) -> Result<T, Obstacle>,
+    ) -> Result<T, Obstacle> {
+        let (start, quotas) = (self.layout.checkpoint(), self.buyer.quotas.clone());
+        let result = trial(self);
+        if result.is_err() || !keep {
+            self.layout.rewind(start);
+            self.buyer.quotas = quotas;
+        }
+        result
+    }
+
+    /// Closes the group's nodes and lifts their pods. Each keeps the strictest of its kinds that its node meets today,
+    /// so that a move never gives up a preference that a launch would then pay for.
+    pub fn vacate(&mut self, group: &[usize]) -> Vec<Placed> {
+        let mut pods = Vec::new();
+        for (host, wants) in group.iter().map(|candidate| &self.homes[*candidate]) {
+            for &want in wants {
+                let own = &self.wants[want];
+                let met = |kind: &&KindId| {
+                    own.kinds.len() == 1 || {
+                        let start = self.layout.checkpoint();
+                        self.layout.lift(own.pod);
+                        let fits = self.layout.probe(**kind).fits(*host);
+                        self.layout.rewind(start);
+                        fits
+                    }
+                };
+                pods.push(Placed {
+                    want,
+                    kind: own.kinds.iter().find(met).copied().unwrap_or(own.plain()),
+                    host: *host,
+                });
+            }
+        }
+        pods.iter().for_each(|pod| self.layout.lift(self.wants[pod.want].pod));
+        group.iter().for_each(|candidate| self.layout.set_standing(self.homes[*candidate].0, Standing::Closed));
+        pods.sort_by_key(|pod| pod.want);
+        pods
+    }
+
+    /// Puts some of the vacated pods in the room that there is. Returns those, and the rest.
+    pub fn share(&mut self, mut pods: Vec<Placed>, way: Way) -> (Vec<Placed>, Vec<Placed>) {
+        match way {
+            Way::Afresh => (Vec::new(), pods),
+            Way::Replayed => {
+                let start = self.layout.checkpoint();
+                let planned =
+                    (0..self.layout.hosts().len()).filter(|host| self.layout.hosts()[*host].standing != Standing::Open);
+                let barred: Vec<HostId> = planned.chain(self.shunned.iter().copied()).collect();
+                barred.into_iter().for_each(|host| self.layout.set_standing(host, Standing::Closed));
+                let (placed, left) = self.holes.replay(&mut self.layout, pods, Arrival::SmallestFirst, self.seed);
+                self.layout.rewind(start);
+                placed.iter().for_each(|placed| self.layout.place(placed.kind, placed.host));
+                (placed, left)
+            }
+            Way::Tight => {
+                let mut placed = Vec::new();
+                loop {
+                    let before = pods.len();
+                    pods.retain(|pod| {
+                        let host = self.holes.first(&self.layout, pod.kind, |host| !self.shunned.contains(&host));
+                        host.inspect(|host| self.layout.place(pod.kind, *host))
+                            .map(|host| placed.push(Placed { host, ..*pod }))
+                            .is_none()
+                    });
+                    if pods.len() == before
+                        || pods.iter().all(|pod| self.layout.kind(pod.kind).hard_tallies().next().is_none())
+                    {
+                        return (placed, pods);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Buys nodes for the pods that are left.
+    pub fn buy(&mut self, mut placed: Vec<Placed>, left: &[Placed], order: &Order) -> Result<Trial, Obstacle> {
+        if left.is_empty() {
+            return Ok(Trial { placed, purchase: Purchase::default() });
+        }
+        for pod in left.iter().filter(|pod| self.wants[pod.want].kinds.len() > 1).collect::<Vec<_>>() {
+            self.wants[pod.want].kinds = [pod.kind].into();
+        }
+        let open = left.iter().map(|pod| pod.want).collect();
+        let purchase = self.buyer.buy(&mut self.layout, &self.wants, open, &mut Room::default(), order);
+        if let Some((want, snag)) = purchase.failed.first() {
+            let want = &self.wants[*want];
+            return Err(Obstacle::NoRoom {
+                pod: want.pod.key.clone(),
+                refusal: Some(self.buyer.diagnose(&self.layout, want.plain(), snag)),
+            });
+        }
+        for node in &purchase.nodes {
+            placed.extend(node.members.iter().map(|&(want, kind)| Placed { want, kind, host: node.host }));
+        }
+        Ok(Trial { placed, purchase })
+    }
+
+    /// What nodes for the pods would cost, with nothing bought.
+    pub fn quote(&mut self, left: &[Placed], order: &Order) -> Result<Price, Obstacle> {
+        let kinds = || left.iter().map(|pod| self.layout.kind(pod.kind));
+        let is_plain = kinds().all(|kind| {
+            kind.hard_tallies().next().is_none() && kind.volumes.attached.is_empty() && kind.volumes.places.is_empty()
+        });
+        let key = is_plain.then(|| (kinds().map(|kind| kind.class.clone()).collect(), order.allow_spot));
+        if let Some(price) = key.as_ref().and_then(|key| self.quotes.get(key)) {
+            return Ok(*price);
+        }
+        let price = self.attempt(false, |this| this.buy(Vec::new(), left, order))?.purchase.price;
+        self.quotes.extend(key.map(|key| (key, price)));
+        Ok(price)
+    }
+
+    /// One node of a static pool, as large as the pods need if there is such a type.
+    pub fn buy_static(&mut self, candidate: &Candidate<'a>, order: &Order) -> Option<Launch> {
+        let load: Resources = candidate.pods.iter().map(|pod| &pod.class.requests).sum();
+        let node = [load, Resources::default()]
+            .iter()
+            .find_map(|load| self.buyer.buy_one(&mut self.layout, candidate.pool, load))?;
+        Some(self.buyer.launch(&mut self.layout, &self.wants, &node, order, Headroom::Any))
+    }
+
+    /// Replays the trial's pods, with those of the moves before it, in every order of arrival.
+    pub fn verify(&mut self, trial: &Trial) -> Result<(), Obstacle> {
+        let pods: Vec<Placed> = self.in_flight.iter().chain(&trial.placed).copied().collect();
+        Arrival::ALL.into_iter().try_for_each(|arrival| {
+            let start = self.layout.checkpoint();
+            pods.iter().for_each(|pod| self.layout.remove(pod.kind, pod.host));
+            let (_, stranded) = self.holes.replay(&mut self.layout, pods.clone(), arrival, self.seed);
+            self.layout.rewind(start);
+            stranded
+                .first()
+                .map_or(Ok(()), |pod| Err(Obstacle::SchedulerWouldStrand(self.wants[pod.want].pod.key.clone())))
+        })
+    }
+
+    /// The trial's replacements as launches.
+    pub fn launches(&mut self, trial: &Trial, order: &Order, headroom: Headroom) -> Vec<Launch> {
+        trial
+            .purchase
+            .nodes
+            .iter()
+            .map(|node| self.buyer.launch(&mut self.layout, &self.wants, node, order, headroom))
+            .collect()
+    }
+
+    /// Makes the trial's pods part of what later moves must reckon with.
+    pub fn adopt(&mut self, trial: Trial) {
+        self.fly(trial.placed);
+    }
+}
+
+/// Adds the replacements of moves that have been recorded and have not launched them yet.
+pub fn restore_launches<'a>(snapshot: &Snapshot, buyer: &mut Buyer<'a>, layout: &mut Layout<'a>) {
+    let waiting = snapshot
+        .claims()
+        .values()
+        .filter(|claim| claim.deleted.is_none() && claim.status.conditions.is_true(Claim::DISRUPTION_REASON));
+    for intent in waiting.filter_map(|claim| claim.annotations.read::<Intent>()) {
+        let unborn =
+            intent.replacements.iter().zip(&intent.launches).filter(|(name, _)| !snapshot.claims().contains_key(*name));
+        unborn.for_each(|(_, launch)| buyer.restore(layout, launch));
+    }
+}

@@ -1,0 +1,150 @@
+//! Sends evicted pods where kube-scheduler would, to see whether any is left without room.
+
+use fixedbitset::FixedBitSet;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_pcg::Pcg64Mcg;
+use rustc_hash::FxHashMap;
+
+use crate::model::Resources;
+use crate::provisioning::Placed;
+use crate::scheduling::{HostId, KindId, Layout, Standing};
+
+/// What scoring a host costs, in steps, beside one for looking at it.
+const SCORE_STEPS: usize = 8;
+
+/// Evicted pods come back in no fixed order. A move must survive each of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// The hardest: small pods break up the room that large ones need.
+    SmallestFirst,
+    Shuffled,
+    /// The order in which a drain evicts them.
+    LargestFirst,
+}
+
+impl Arrival {
+    pub const ALL: [Self; 3] = [Self::SmallestFirst, Self::Shuffled, Self::LargestFirst];
+}
+
+/// The hosts that had room for each size of pod when the pass began. Room only shrinks, so no other host can have any.
+pub struct Holes {
+    /// The hosts in the order in which a move should fill them, with what they had free.
+    hosts: Vec<(HostId, Resources)>,
+    by_size: FxHashMap<Resources, FixedBitSet>,
+    /// Hosts with this number or a higher one were planned since.
+    known: usize,
+    pub steps: usize,
+}
+
+impl Holes {
+    /// To be made before the pods that are pending or on the move are placed.
+    pub fn new(layout: &Layout<'_>) -> Self {
+        let usable = layout
+            .hosts()
+            .iter()
+            .enumerate()
+            .filter(|(_, host)| host.standing != Standing::Closed && !host.is_virtual());
+        Self {
+            hosts: usable.map(|(id, host)| (id, host.free().clone())).collect(),
+            by_size: FxHashMap::default(),
+            known: layout.hosts().len(),
+            steps: 0,
+        }
+    }
+
+    pub fn order_by(&mut self, rank: impl Fn(HostId) -> f64) {
+        self.hosts.sort_by(|a, b| rank(a.0).total_cmp(&rank(b.0)));
+        self.by_size.clear();
+    }
+
+    /// From the given place on, and round again.
+    fn with_room(&mut self, size: &Resources, start: usize) -> impl Iterator<Item = HostId> {
+        if !self.by_size.contains_key(size) {
+            let places =
+                self.hosts.iter().enumerate().filter(|(_, (_, free))| size.fits_in(free)).map(|(place, _)| place);
+            self.by_size.insert(size.clone(), places.collect());
+        }
+        let (places, hosts) = (&self.by_size[size], &self.hosts);
+        places
+            .ones()
+            .skip_while(move |place| *place < start)
+            .chain(places.ones().take_while(move |place| *place < start))
+            .map(|place| hosts[place].0)
+    }
+
+    /// The first running host that takes the pod, of those that `usable` accepts.
+    pub fn first(&mut self, layout: &Layout<'_>, kind: KindId, usable: impl Fn(HostId) -> bool) -> Option<HostId> {
+        let probe = layout.probe(kind);
+        let takes = |host: &HostId| {
+            probe.has_room(*host)
+                && layout.hosts()[*host].standing == Standing::Open
+                && usable(*host)
+                && probe.fits(*host)
+        };
+        probe
+            .volume_fault()
+            .is_none()
+            .then(|| self.with_room(&layout.kind(kind).class.requests, 0).find(takes))
+            .flatten()
+    }
+
+    /// Places the pods as kube-scheduler would, on every host that is or will be open to it. The pods' own `host` is
+    /// ignored. Returns where they went, and those that found no room.
+    pub fn replay(
+        &mut self,
+        layout: &mut Layout<'_>,
+        mut pods: Vec<Placed>,
+        arrival: Arrival,
+        seed: u64,
+    ) -> (Vec<Placed>, Vec<Placed>) {
+        let mut random = Pcg64Mcg::seed_from_u64(seed);
+        pods.sort_by_key(|pod| pod.want);
+        match arrival {
+            Arrival::SmallestFirst => pods.reverse(),
+            Arrival::Shuffled => pods.shuffle(&mut random),
+            Arrival::LargestFirst => {}
+        }
+        let (mut placed, mut start) = (Vec::new(), 0);
+        // The scheduler tries a refused pod again when another is bound, which may be all that its rules needed.
+        loop {
+            let before = pods.len();
+            pods.retain(|pod| {
+                let host = self.choose(layout, pod.kind, start, &mut random);
+                start = (start + sample_size(self.known)) % self.hosts.len().max(1);
+                host.inspect(|host| layout.place(pod.kind, *host))
+                    .map(|host| placed.push(Placed { host, ..*pod }))
+                    .is_none()
+            });
+            if pods.len() == before || pods.iter().all(|pod| layout.kind(pod.kind).hard_tallies().next().is_none()) {
+                return (placed, pods);
+            }
+        }
+    }
+
+    fn choose(&mut self, layout: &Layout<'_>, kind: KindId, start: usize, random: &mut Pcg64Mcg) -> Option<HostId> {
+        let (probe, known, mut looked) = (layout.probe(kind), self.known, 0);
+        let planned = (known..layout.hosts().len()).rev().take(sample_size(known) / 4);
+        let all = planned.chain(self.with_room(&layout.kind(kind).class.requests, start)).inspect(|_| looked += 1);
+        let open = all.filter(|host| probe.fits(*host) && is_in_play(layout, *host));
+        let mut fitting: Vec<HostId> = open.take(sample_size(known)).collect();
+        self.steps += looked + SCORE_STEPS * fitting.len();
+        fitting.shuffle(random);
+        probe.scores(&fitting).into_iter().zip(fitting).max_by_key(|(score, _)| *score).map(|(_, host)| host)
+    }
+}
+
+/// Open now, or a replacement that will be before any drain starts.
+fn is_in_play(layout: &Layout<'_>, host: HostId) -> bool {
+    let host = &layout.hosts()[host];
+    match host.standing {
+        Standing::Open | Standing::Planned => true,
+        Standing::Booting => host.claim.is_some_and(|claim| claim.annotations.has::<crate::model::Replaces>()),
+        Standing::Held | Standing::Closed => false,
+    }
+}
+
+/// How many fitting nodes kube-scheduler finds before it stops looking (its default `percentageOfNodesToScore`).
+fn sample_size(nodes: usize) -> usize {
+    (nodes * 50_usize.saturating_sub(nodes / 125).max(5) / 100).max(100)
+}

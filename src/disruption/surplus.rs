@@ -1,0 +1,36 @@
+//! Which nodes a static pool gives up when it has more than its replicas.
+
+use super::candidate::Context;
+use crate::model::{Claim, Replaces, Symbol, keys};
+
+/// The claims to delete: the unlaunched first, then those with fewest pods, and the protected last.
+pub fn surplus(context: &Context<'_>) -> Vec<Symbol> {
+    let Context { snapshot, settings, now, .. } = *context;
+    let mut surplus = Vec::new();
+    for pool in snapshot.pools.values().filter(|pool| settings.gates.static_capacity && pool.fault.is_none()) {
+        let Some(replicas) = pool.replicas else { continue };
+        let mut claims: Vec<&Claim> = snapshot
+            .claims()
+            .values()
+            .map(|claim| &**claim)
+            .filter(|claim| claim.pool() == Some(&pool.name) && !claim.is_leaving())
+            .collect();
+        let extra = claims.len().saturating_sub(replicas as usize);
+        claims.sort_by_cached_key(|claim| {
+            let node = snapshot.node_of(claim);
+            let pods = node.map_or(&[][..], |node| snapshot.pods_on(&node.name));
+            let protected = node.is_some_and(|node| node.annotations.is_true(keys::DO_NOT_DISRUPT))
+                || pods.iter().any(|pod| pod.is_protected(now));
+            let awaited = !claim.is_initialized() && claim.annotations.has::<Replaces>();
+            (
+                protected,
+                awaited,
+                claim.is_launched(),
+                claim.is_initialized(),
+                pods.iter().filter(|pod| pod.is_movable()).count(),
+            )
+        });
+        surplus.extend(claims.into_iter().take(extra).map(|claim| claim.name.clone()));
+    }
+    surplus
+}
