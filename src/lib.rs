@@ -12,7 +12,13 @@ mod cluster;
 
 mod cloud;
 
+mod controller;
+
 mod disruption;
+
+mod engine;
+
+mod lifecycle;
 
 mod model;
 mod provisioning;

@@ -10,9 +10,12 @@ mod logging;
 mod output;
 mod plan;
 mod provider;
+mod run;
 mod sandbox;
 mod settings;
+mod signals;
 mod snapshot;
+mod timing;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -32,6 +35,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(Box<run::RunArgs>),
     Sandbox(sandbox::SandboxArgs),
     Plan(plan::PlanArgs),
     Check(check::CheckArgs),
@@ -46,8 +50,9 @@ pub fn main() -> ExitCode {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let Arguments { command, logging } = Arguments::parse_from(typed_arguments());
-    logging.start(false);
+    logging.start(matches!(command, Command::Run(_)));
     let outcome = match command {
+        Command::Run(arguments) => block_on(arguments.run()),
         Command::Sandbox(arguments) => block_on(arguments.run()),
         Command::Plan(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),

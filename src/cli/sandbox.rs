@@ -8,6 +8,7 @@ use anyhow::Context;
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::signals::stop_signal;
 use crate::sandbox::{Directory, Options, Program, Programs, Sandbox};
 use crate::{api, cluster};
 
@@ -103,16 +104,6 @@ impl SandboxArgs {
         arguments.extend(self.run_flags.iter().cloned());
         arguments
     }
-}
-
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }
 
 /// The path as a shell must be given it.

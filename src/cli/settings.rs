@@ -108,7 +108,7 @@ impl SettingsArgs {
 }
 
 /// clap keeps a default for as long as the program runs.
-fn default_span(span: Span) -> &'static str {
+pub fn default_span(span: Span) -> &'static str {
     duration::format(span).leak()
 }
 

@@ -221,7 +221,11 @@ impl Snapshot {
     }
 
     pub fn claim_of(&self, node: &Node) -> Option<&Arc<Claim>> {
-        self.claims.get(self.claims_by_provider_id.get(node.provider_id.as_ref()?)?)
+        self.claim_with_provider_id(node.provider_id.as_ref()?)
+    }
+
+    pub fn claim_with_provider_id(&self, id: &str) -> Option<&Arc<Claim>> {
+        self.claims.get(self.claims_by_provider_id.get(id)?)
     }
 
     pub fn pool_of(&self, claim: &Claim) -> Option<&Arc<Pool>> {

@@ -1,0 +1,290 @@
+//! Each action as requests to the API server or the cloud, and their answers as an outcome.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
+use kube::core::Request;
+use kube::{Client, Resource};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::leadership::Fence;
+use super::limiter::Limiter;
+use super::{events, patch};
+use crate::api;
+use crate::cloud::Cloud;
+use crate::cluster::{self, Kind};
+use crate::lifecycle::{Action, Edit, Notice, Outcome};
+use crate::model::{Change, Claim, CloudError, Node, ObjectKey, Pod, Pool, Symbol, Version};
+
+const API_TIMEOUT: Duration = Duration::from_secs(30);
+/// Plans wait for these answers.
+const CLOUD_TIMEOUT: Duration = Duration::from_secs(120);
+/// Azure builds a machine before it answers, which takes minutes on a bad day.
+const LAUNCH_TIMEOUT: Duration = Duration::from_secs(900);
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+/// A request that brought no object.
+enum Miss {
+    Status(u16, String),
+    NoAnswer(String),
+}
+
+impl From<kube::Error> for Miss {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => {
+                let causes = status.details.iter().flat_map(|details| &details.causes).map(|cause| &cause.message);
+                let news = causes.filter(|cause| !status.message.contains(*cause));
+                Self::Status(status.code, news.fold(status.message.clone(), |all, cause| format!("{all} {cause}")))
+            }
+            other => Self::NoAnswer(other.to_string()),
+        }
+    }
+}
+
+impl From<Miss> for Outcome {
+    fn from(miss: Miss) -> Self {
+        match miss {
+            Miss::Status(400 | 403 | 404 | 413 | 422, message) => Self::Refused(message),
+            Miss::Status(_, message) | Miss::NoAnswer(message) => Self::Failed(message),
+        }
+    }
+}
+
+/// One object's address.
+struct Target {
+    kind: Kind,
+    key: ObjectKey,
+}
+
+impl Target {
+    fn named(kind: Kind, name: &Symbol) -> Self {
+        Self { kind, key: ObjectKey::new("", name.clone()) }
+    }
+
+    fn pod(pod: &Pod) -> Self {
+        Self { kind: Kind::Pod, key: pod.key.clone() }
+    }
+
+    fn collection(&self) -> Request {
+        let namespace = self.kind.is_namespaced().then_some(self.key.namespace.as_str());
+        Request::new(DynamicObject::url_path(&self.kind.resource(), namespace))
+    }
+
+    /// `None` for an object that is gone.
+    fn outcome(&self, object: Option<&Value>, wrap: fn(Change) -> Outcome) -> Outcome {
+        let change = match object {
+            Some(object) => cluster::change(self.kind, object),
+            None => self.kind.removal(self.key.clone()),
+        };
+        change.map_or_else(|| Outcome::Failed(format!("the answer is not a {}", self.kind)), wrap)
+    }
+}
+
+fn has_finalizers(object: &Value) -> bool {
+    object["metadata"]["finalizers"].as_array().is_some_and(|finalizers| !finalizers.is_empty())
+}
+
+fn preconditions(uid: &Symbol, version: Option<Version>) -> DeleteParams {
+    let resource_version = version.map(|version| version.0.to_string());
+    DeleteParams::background().preconditions(Preconditions { uid: Some(uid.to_string()), resource_version })
+}
+
+pub struct Requester {
+    pub client: Client,
+    pub cloud: Arc<dyn Cloud>,
+    pub limiter: Limiter,
+    pub fence: Fence,
+}
+
+impl Requester {
+    pub async fn perform(&self, action: &Action) -> Outcome {
+        let claim = |claim: &Claim| Target::named(Kind::Claim, &claim.name);
+        let pool = |pool: &Pool| Target::named(Kind::Pool, &pool.name);
+        let class = |name| Target::named(Kind::NodeClass, name);
+        match action {
+            Action::CreateClaim { claim: new, owner } => {
+                self.create(claim(new), api::claim::manifest(new, Some(owner))).await
+            }
+            Action::UpdateClaim(edit) => self.patch(claim(&edit.old), edit.old.version, patch::claim(edit)).await,
+            Action::UpdateClaimStatus(Edit { old, new }) => {
+                self.patch(claim(old), old.version, json!({"status": api::claim::status(&new.status)})).await
+            }
+            Action::DeleteClaim(old) => self.delete(claim(old), preconditions(&old.uid, Some(old.version))).await,
+            Action::UpdateNode { edit, owner } => self.update_node(edit, owner.as_deref()).await,
+            Action::DeleteNode(old) => {
+                self.delete(Target::named(Kind::Node, &old.name), preconditions(&old.uid, None)).await
+            }
+            Action::UpdatePool(edit) => self.patch(pool(&edit.old), edit.old.version, patch::pool(edit)).await,
+            Action::UpdatePoolStatus(Edit { old, new }) => {
+                self.patch(pool(old), old.version, json!({"status": api::pool::status(&new.status, &old.status)})).await
+            }
+            Action::UpdateClass(edit) => self.patch(class(&edit.old.name), edit.old.version, patch::class(edit)).await,
+            Action::UpdateClassStatus(Edit { old, new }) => {
+                self.patch(class(&old.name), old.version, json!({"status": api::node_class::status(new)})).await
+            }
+            Action::RelabelPod(edit) => self.patch(Target::pod(&edit.old), edit.old.version, patch::pod(edit)).await,
+            Action::EvictPod(pod) => self.evict(pod).await,
+            Action::DeletePod { pod, grace } => {
+                let options =
+                    preconditions(&pod.uid, None).grace_period(grace.num_seconds().try_into().unwrap_or(u32::MAX));
+                let target = Target::pod(pod);
+                self.accepted(&target, self.write(target.collection().delete(&pod.key.name, &options)).await).await
+            }
+            Action::BindPod { pod, node } => {
+                let binding = json!({"apiVersion": "v1", "kind": "Binding", "target": {"kind": "Node", "name": node}});
+                self.accepted(&Target::pod(pod), self.post_to_pod(pod, "binding", binding).await).await
+            }
+            Action::ReadNode(name) => self.read_node(name).await.unwrap_or_else(Outcome::from),
+            Action::Launch(request) => self.ask(LAUNCH_TIMEOUT, self.cloud.launch(request), Outcome::Launched).await,
+            Action::DeleteMachine(id) => self.ask(CLOUD_TIMEOUT, self.cloud.delete(id), Outcome::Deleting).await,
+            Action::ListMachines => self.ask(CLOUD_TIMEOUT, self.cloud.list(), Outcome::Machines).await,
+            Action::FetchCatalog => self.ask(CLOUD_TIMEOUT, self.cloud.catalog(), Outcome::Catalog).await,
+            Action::InspectClass(class) => self.ask(CLOUD_TIMEOUT, self.cloud.inspect(class), Outcome::Inspected).await,
+        }
+    }
+
+    /// An Event that is lost is not worth another request.
+    pub async fn emit(&self, notice: &Notice) {
+        let resource = ApiResource::erase::<k8s_openapi::api::core::v1::Event>(&());
+        let events = Request::new(DynamicObject::url_path(&resource, Some(events::namespace(notice))));
+        let body = events::manifest(notice).to_string().into_bytes();
+        if let Some(error) = self
+            .write(events.create(&Default::default(), body))
+            .await
+            .err()
+            .and_then(|miss| Outcome::from(miss).error())
+        {
+            tracing::debug!(error, "cannot create an Event");
+        }
+    }
+
+    /// A call to the cloud may take minutes and can be repeated, so a leader that is stopping does not wait for it.
+    async fn ask<T>(
+        &self,
+        limit: Duration,
+        call: impl Future<Output = Result<T, CloudError>>,
+        wrap: fn(T) -> Outcome,
+    ) -> Outcome {
+        drop(self.fence.pass().await);
+        let answer =
+            timeout(limit, call).await.unwrap_or_else(|_| Err(CloudError::transient("the cloud did not answer")));
+        answer.map_or_else(Outcome::CloudFailed, wrap)
+    }
+
+    async fn write(&self, request: Built) -> Result<Value, Miss> {
+        self.limiter.wait().await;
+        let _leading = self.fence.pass().await;
+        within_time(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await
+    }
+
+    async fn read(&self, target: &Target) -> Result<Option<Value>, Miss> {
+        self.limiter.wait().await;
+        let request = target.collection().get(&target.key.name, &Default::default());
+        match within_time(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await {
+            Err(Miss::Status(404, _)) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    async fn present_state(&self, target: &Target, wrap: fn(Change) -> Outcome) -> Outcome {
+        match self.read(target).await {
+            Ok(object) => target.outcome(object.as_ref(), wrap),
+            Err(Miss::Status(_, error) | Miss::NoAnswer(error)) => Outcome::Failed(error),
+        }
+    }
+
+    /// Answering a conflict with the object lets the engine go on even while its watch lags.
+    async fn missed(&self, target: &Target, miss: Miss) -> Outcome {
+        match miss {
+            Miss::Status(404 | 409, _) => self.present_state(target, Outcome::Stale).await,
+            other => other.into(),
+        }
+    }
+
+    async fn accepted(&self, target: &Target, answer: Result<Value, Miss>) -> Outcome {
+        match answer {
+            Ok(_) => Outcome::Accepted,
+            Err(miss) => self.missed(target, miss).await,
+        }
+    }
+
+    async fn create(&self, target: Target, manifest: Value) -> Outcome {
+        match self.write(target.collection().create(&Default::default(), manifest.to_string().into_bytes())).await {
+            Ok(object) => target.outcome(Some(&object), Outcome::Written),
+            Err(Miss::Status(409, _)) => self.present_state(&target, Outcome::Written).await,
+            Err(miss) => miss.into(),
+        }
+    }
+
+    async fn patch(&self, target: Target, version: Version, mut body: Value) -> Outcome {
+        body["metadata"]["resourceVersion"] = json!(version.0.to_string());
+        let (name, options) = (&target.key.name, PatchParams::default());
+        let request = match body.get("status") {
+            Some(_) => target.collection().patch_subresource("status", name, &options, &Patch::Merge(&body)),
+            None => target.collection().patch(name, &options, &Patch::Merge(&body)),
+        };
+        match self.write(request).await {
+            Ok(object) => {
+                let released = !object["metadata"]["deletionTimestamp"].is_null() && !has_finalizers(&object);
+                target.outcome((target.kind == Kind::Pod || !released).then_some(&object), Outcome::Written)
+            }
+            Err(miss) => self.missed(&target, miss).await,
+        }
+    }
+
+    async fn delete(&self, target: Target, options: DeleteParams) -> Outcome {
+        match self.write(target.collection().delete(&target.key.name, &options)).await {
+            Ok(object) => target.outcome(has_finalizers(&object).then_some(&object), Outcome::Written),
+            Err(miss) => self.missed(&target, miss).await,
+        }
+    }
+
+    async fn update_node(&self, edit: &Edit<Node>, owner: Option<&Claim>) -> Outcome {
+        let target = Target::named(Kind::Node, &edit.old.name);
+        let stored = if patch::needs_stored_taints(edit) { self.read(&target).await } else { Ok(None) };
+        match stored {
+            Ok(stored) => {
+                self.patch(target, edit.old.version, patch::node(edit, owner, &stored.unwrap_or_default())).await
+            }
+            Err(miss) => miss.into(),
+        }
+    }
+
+    async fn post_to_pod(&self, pod: &Pod, subresource: &str, mut body: Value) -> Result<Value, Miss> {
+        body["metadata"] = json!({"name": pod.key.name, "namespace": pod.key.namespace, "uid": pod.uid});
+        let (pods, body) = (Target::pod(pod).collection(), body.to_string().into_bytes());
+        self.write(pods.create_subresource(subresource, &pod.key.name, &Default::default(), body)).await
+    }
+
+    async fn evict(&self, pod: &Pod) -> Outcome {
+        let options = preconditions(&pod.uid, Some(pod.version));
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "deleteOptions": options});
+        match self.post_to_pod(pod, "eviction", eviction).await {
+            // A budget that is spent, or a pod that has several.
+            Err(Miss::Status(code @ (429 | 500), why)) if code == 429 || why.contains("PodDisruptionBudget") => {
+                Outcome::Refused(format!("Pod {} cannot be evicted: {why}", pod.key))
+            }
+            answer => self.accepted(&Target::pod(pod), answer).await,
+        }
+    }
+
+    async fn read_node(&self, name: &Symbol) -> Result<Outcome, Miss> {
+        let object = self.read(&Target::named(Kind::Node, name)).await?;
+        let node = match object.map(|object| cluster::change(Kind::Node, &object)) {
+            Some(Some(Change::Node(_, node))) => node,
+            Some(_) => return Err(Miss::NoAnswer("the answer is not a Node".to_owned())),
+            None => None,
+        };
+        self.limiter.wait().await;
+        Ok(Outcome::Read { node, pods: within_time(cluster::pods_on(&self.client, name)).await? })
+    }
+}
+
+async fn within_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Miss> {
+    let late = |_| Miss::NoAnswer("the API server did not answer".to_owned());
+    Ok(timeout(API_TIMEOUT, request).await.map_err(late)??)
+}

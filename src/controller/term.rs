@@ -1,0 +1,94 @@
+//! One term as leader: a new engine, fed by new watches.
+//!
+//! A standby keeps no cache. One that it had kept might lack the old leader's last writes, and buy their nodes again.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use chrono::Utc;
+use kube::Client;
+
+use super::endpoints::Health;
+use super::executor::Executor;
+use super::journal::Journal;
+use super::metrics::{Metrics, SharedState, State};
+use crate::cloud::Cloud;
+use crate::cluster::{self, Update};
+use crate::engine::{self, Engine, Fact};
+use crate::model::Span;
+
+/// How many changes are taken in before the engine steps, so that a flood of them starves no timer.
+const CHANGES_PER_STEP: usize = 5000;
+
+/// After a disruption pass, the next waits this many times as long as it took.
+const REST_FACTOR: u32 = 4;
+
+pub struct Term<'a> {
+    state: SharedState,
+    executor: Executor,
+    metrics: &'a Metrics,
+    journal: Journal,
+    started: bool,
+}
+
+impl<'a> Term<'a> {
+    pub fn new(options: engine::Options, cloud: Arc<dyn Cloud>, executor: Executor, metrics: &'a Metrics) -> Self {
+        let (journal, settings) = (Journal::new(options.dry_run), options.settings.clone());
+        let state = metrics.follow(Engine::new(options, move |id| cloud.owns(id)), settings);
+        Self { state, executor, metrics, journal, started: false }
+    }
+
+    /// Returns only if the watches end.
+    pub async fn serve(mut self, client: Client, health: &Health) -> anyhow::Error {
+        let mut watch = cluster::watch(client);
+        let (mut updates, mut outcomes, mut wait) = (Vec::new(), Vec::new(), None);
+        loop {
+            tokio::select! {
+                count = watch.recv_many(&mut updates, CHANGES_PER_STEP) => if count == 0 {
+                    return anyhow!("a watch has ended");
+                },
+                outcome = self.executor.next_outcome() => outcomes.push(outcome),
+                () = tokio::time::sleep(wait.unwrap_or_default()), if wait.is_some() => {}
+            }
+            // No planner should run on less than has arrived.
+            updates.extend(std::iter::from_fn(|| watch.try_recv().ok()).take(CHANGES_PER_STEP));
+            outcomes.extend(std::iter::from_fn(|| self.executor.ready_outcome()));
+            let shared = self.state.clone();
+            let mut state = shared.lock().await;
+            let now = Utc::now();
+            for update in updates.drain(..) {
+                match update {
+                    Update::Change(change) => state.engine.observe(change, now),
+                    Update::Synced(synced) => state.set_synced(synced, now),
+                }
+            }
+            outcomes.drain(..).for_each(|(id, outcome)| state.engine.complete(id, outcome, now));
+            // While a kind is listed anew, the snapshot may lack any of its objects' changes.
+            wait = if state.is_synced() { tokio::task::block_in_place(|| self.step(&mut state, health)) } else { None };
+        }
+    }
+
+    /// Says how long the engine can rest.
+    fn step(&mut self, state: &mut State, health: &Health) -> Option<Duration> {
+        let (began, now, engine) = (Instant::now(), Utc::now(), &mut state.engine);
+        if !std::mem::replace(&mut self.started, true) {
+            let snapshot = engine.snapshot();
+            tracing::info!(nodes = snapshot.nodes().len(), pods = snapshot.pods().len(), "read the cluster");
+            engine.start(now);
+            health.set_ready();
+        }
+        let output = engine.step(now);
+        let (took, now) = (began.elapsed(), Utc::now());
+        for fact in &output.facts {
+            self.journal.record(fact, engine);
+            self.metrics.record(fact, engine, took, now);
+        }
+        if output.facts.iter().any(|fact| matches!(fact, Fact::DisruptionPlanned)) {
+            engine.rest_disruption(now + Span::from_std(took * REST_FACTOR).unwrap_or_default());
+            state.passes += 1;
+        }
+        self.executor.submit(output.commands, output.notices);
+        state.engine.next_wake(now).map(|wake| (wake - now).to_std().unwrap_or_default())
+    }
+}

@@ -1,0 +1,90 @@
+//! Keeps Events from repeating or flooding.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use crate::lifecycle::{EventReason, Notice};
+use crate::model::{Span, Time};
+
+/// Half of the hour for which the API server keeps an Event, so that one that still holds never disappears.
+const REPEAT_AFTER: Span = Span::minutes(30);
+
+/// Each lane lets a burst of 300 Events through, and then 20 a second.
+const GAP: Span = Span::milliseconds(50);
+const BURST: Span = Span::seconds(15);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Admission {
+    Send,
+    Repeated,
+    OverLimit,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Announcer {
+    sent: FxHashSet<u64>,
+    by_age: VecDeque<(Time, u64)>,
+    /// The time until which each lane's allowance is spent.
+    spent_until: [Time; 4],
+}
+
+impl Announcer {
+    pub fn admit(&mut self, notice: &Notice, now: Time) -> Admission {
+        while let Some((_, key)) = self.by_age.pop_front_if(|(sent, _)| *sent + REPEAT_AFTER <= now) {
+            self.sent.remove(&key);
+        }
+        let key =
+            FxBuildHasher.hash_one((&notice.subject.name, &notice.subject.uid, notice.reason as u8, &notice.message));
+        let spent_until = &mut self.spent_until[lane(notice.reason)];
+        if self.sent.contains(&key) {
+            Admission::Repeated
+        } else if *spent_until >= now + BURST {
+            Admission::OverLimit
+        } else {
+            *spent_until = now.max(*spent_until) + GAP;
+            self.sent.insert(key);
+            self.by_age.push_back((now, key));
+            Admission::Send
+        }
+    }
+}
+
+/// A burst of one kind must not crowd out the others.
+fn lane(reason: EventReason) -> usize {
+    match reason {
+        EventReason::Nominated | EventReason::Evicted => 0,
+        EventReason::FailedScheduling => 1,
+        _ if reason.is_warning() => 2,
+        _ => 3,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lifecycle::Subject;
+    use crate::model::Pod;
+
+    fn notice(pod: usize, reason: EventReason) -> Notice {
+        Subject::pod(&Pod { uid: pod.to_string().into(), ..Pod::default() }).notice(reason, "because")
+    }
+
+    #[test]
+    fn repeats_an_event_only_before_it_would_expire() {
+        let (mut announcer, start) = (Announcer::default(), Time::default());
+        let mut at =
+            |minutes| announcer.admit(&notice(0, EventReason::FailedScheduling), start + Span::minutes(minutes));
+        assert_eq!([at(0), at(29), at(30)], [Admission::Send, Admission::Repeated, Admission::Send]);
+    }
+
+    #[test]
+    fn a_flood_of_nominations_is_cut_off_and_crowds_out_no_warning() {
+        let (mut announcer, now) = (Announcer::default(), Time::default());
+        let sent =
+            (0..5000).filter(|pod| announcer.admit(&notice(*pod, EventReason::Nominated), now) == Admission::Send);
+        assert_eq!(sent.count(), 300);
+        assert_eq!(announcer.admit(&notice(0, EventReason::FailedScheduling), now), Admission::Send);
+    }
+}

@@ -1,0 +1,131 @@
+//! Creates claims, and gives each its turn when something that concerns it has changed.
+
+use std::sync::Arc;
+
+use super::Engine;
+use super::agenda::Task;
+use crate::disruption::{drift, expiry};
+use crate::lifecycle::{Action, Effects, EventReason, Finding, Orders, Outcome, Retry, Subject, take_turn};
+use crate::model::{Claim, Node, Pool, Symbol, Time};
+
+/// With a dash and five characters, a name must still be a label's value.
+const NAME_PREFIX: usize = 57;
+
+/// A claim that is in the snapshot and not yet known to be stored. Plans count it, so nothing is bought twice.
+#[derive(Debug)]
+pub(super) struct Creation {
+    owner: Arc<Pool>,
+    /// False for a replacement whose move has not yet passed its first check.
+    pub cleared: bool,
+    retry: Retry,
+}
+
+impl Engine {
+    /// The name is ours to choose, so that a creation whose outcome is unknown can be repeated.
+    pub(super) fn name_claim(&mut self, pool: &str) -> Symbol {
+        let prefix = pool.get(..NAME_PREFIX).unwrap_or(pool).trim_end_matches('.');
+        loop {
+            let name = format!("{prefix}-{}", self.random_text(5));
+            if !self.snapshot.claims().contains_key(name.as_str()) {
+                return name.into();
+            }
+        }
+    }
+
+    pub(super) fn add_claim(&mut self, claim: Claim, owner: Arc<Pool>, cleared: bool, now: Time) {
+        let name = claim.name.clone();
+        self.creations.insert(name.clone(), Creation { owner, cleared, retry: Retry::default() });
+        self.take_claim(name, Some(Arc::new(claim)), now);
+    }
+
+    pub(super) fn drop_creation(&mut self, name: &Symbol, now: Time) {
+        if self.creations.remove(name).is_some() {
+            self.take_claim(name.clone(), None, now);
+        }
+    }
+
+    pub(super) fn creation_ended(&mut self, name: &Symbol, outcome: &Outcome, now: Time) {
+        let Some(creation) = self.creations.get_mut(name) else { return };
+        creation.retry.settle(outcome, now);
+        if let (Outcome::Refused(error), Some(claim)) = (outcome, self.snapshot.claims().get(name).cloned()) {
+            let cause = format!("the API server refused it: {error}");
+            let notice =
+                Subject::pool(&creation.owner).notice(EventReason::LaunchFailed, format!("No NodeClaim: {cause}"));
+            self.announce(notice, now);
+            self.launch_failed(&claim, &cause, now);
+            self.drop_creation(name, now);
+        }
+    }
+
+    pub(super) fn tend_claim(&mut self, name: &Symbol, now: Time) {
+        let Some(claim) = self.snapshot.claims().get(name).filter(|claim| self.manages(claim)).cloned() else { return };
+        let mut effects = Effects::default();
+        if let Some(creation) = self.creations.get_mut(name) {
+            if creation.cleared && creation.retry.is_due(now, &mut effects) {
+                creation.retry.send(Action::CreateClaim { claim, owner: creation.owner.clone() }, now, &mut effects);
+            }
+        } else {
+            let orders = self.orders_for(&claim, now);
+            let progress = self.progress.entry(name.clone()).or_default();
+            effects = take_turn(&self.snapshot, &self.options.policy, &claim, &orders, progress, now);
+            effects.reached(claim.created + drift::TYPE_CHECK_AGE, now);
+            let held = self.snapshot.node_of(&claim).is_some_and(|node| node.is_held());
+            if held && claim.is_initialized() && !claim.is_leaving() && !progress.steered {
+                self.steer_soon(name, now);
+            }
+        }
+        self.carry_out(Task::Claim(name.clone()), effects, now);
+    }
+
+    fn orders_for(&self, claim: &Claim, now: Time) -> Orders {
+        let involved = self.moves.involving(&claim.name);
+        let removing = involved.filter(|under_way| under_way.intent.claims.contains(&claim.name));
+        let cloud_unknown = !self.knows_cloud();
+        Orders {
+            intent: removing.map(|under_way| under_way.intent_for(&claim.name)),
+            committed: removing.is_some_and(|under_way| under_way.is_committed(now)),
+            awaited: involved.is_some() && removing.is_none(),
+            cloud_unknown,
+            drift: if cloud_unknown || claim.deleted.is_some() { None } else { self.drift_of(claim, now) },
+            deadline: expiry::deadline(claim),
+            steering: self.options.settings.steering,
+            bindings_unconfirmed: self
+                .snapshot
+                .node_of(claim)
+                .is_some_and(|node| self.steerer.is_binding_to(&node.name)),
+            stand_in: false,
+        }
+    }
+
+    pub(super) fn drift_of(&self, claim: &Claim, now: Time) -> Option<Finding> {
+        drift::detect(&self.snapshot, &self.options.settings, claim, now)
+            .map(|drift| Finding::new(drift.reason(), drift))
+    }
+
+    pub(super) fn revisit_claim(&mut self, name: &Symbol) {
+        self.agenda.now(Task::Claim(name.clone()));
+        if let Some(under_way) = self.moves.involving(name) {
+            self.agenda.now(Task::Move(under_way.intent.id.clone()));
+        }
+    }
+
+    /// For the rare changes that concern many claims: a pool's spec, a class, the catalogue.
+    pub(super) fn revisit_claims(&mut self, concerned: impl Fn(&Claim) -> bool) {
+        let claims = self.snapshot.claims().values().filter(|claim| concerned(claim));
+        let names: Vec<Symbol> = claims.map(|claim| claim.name.clone()).collect();
+        names.iter().for_each(|name| self.revisit_claim(name));
+    }
+
+    pub(super) fn revisit_node(&mut self, name: &str) {
+        if let Some(node) = self.snapshot.nodes().get(name).cloned() {
+            self.revisit_owner(&node);
+        }
+    }
+
+    pub(super) fn revisit_owner(&mut self, node: &Node) {
+        match self.snapshot.claim_of(node).map(|claim| claim.name.clone()) {
+            Some(name) => self.revisit_claim(&name),
+            None => self.collector.orphan_of(node).into_iter().for_each(|id| self.agenda.now(Task::Orphan(id.clone()))),
+        }
+    }
+}

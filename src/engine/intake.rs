@@ -1,0 +1,240 @@
+//! Takes changes into the snapshot, and wakes what each one concerns.
+
+use std::sync::Arc;
+
+use chrono::{DurationRound, TimeDelta};
+
+use super::agenda::Task;
+use super::{Engine, Fact};
+use crate::lifecycle::{Cause, DISRUPTABLE, EventReason, Subject};
+use crate::model::{Change, Claim, Intent, Node, ObjectKey, Owner, Pdb, Phase, Pod, Symbol, Time, Version};
+
+impl Engine {
+    /// Takes in what a watch shows.
+    pub fn observe(&mut self, change: Change, now: Time) {
+        if self.tombstones.admits_watched(&self.snapshot, &change) {
+            self.take_in(change, now);
+        }
+    }
+
+    pub(super) fn take_in(&mut self, change: Change, now: Time) {
+        match change {
+            Change::Pool(name, pool) => self.take_pool(name, pool, now),
+            Change::NodeClass(name, class) => self.take_class(name, class, now),
+            Change::Claim(name, claim) => {
+                self.creations.remove(&name);
+                self.take_claim(name, claim, now);
+            }
+            Change::Node(name, node) => self.take_node(name, node, now),
+            Change::Pod(key, pod) => {
+                let pod = self.overlay_binding(&key, pod);
+                self.take_pod(key, pod, now);
+            }
+            other => self.take_other(other, now),
+        }
+    }
+
+    fn take_other(&mut self, change: Change, now: Time) {
+        let node = match &change {
+            Change::CsiNode(name, _) => Some(name.clone()),
+            Change::Attachment(name, _) => self.snapshot.attachments.get(name).map(|old| old.node.clone()),
+            _ => None,
+        };
+        if let Change::Pdb(key, Some(pdb)) = &change
+            && pdb.allowed != Some(0)
+        {
+            self.hurry_evictions(key, pdb);
+        }
+        // A budget's status moves with every pod that it covers, and makes room for none.
+        let may_make_room = !matches!(change, Change::Pdb(..));
+        if self.snapshot.apply(change) && self.started {
+            node.iter().for_each(|node| self.revisit_node(node));
+            if may_make_room && !self.provisioner.plan.unschedulable.is_empty() {
+                self.provision_soon(now);
+            }
+            self.plans_are_stale(now);
+        }
+    }
+
+    fn hurry_evictions(&mut self, key: &ObjectKey, pdb: &Pdb) {
+        for name in &self.disrupter.draining {
+            let node = self.snapshot.claims().get(name).and_then(|claim| self.snapshot.node_of(claim));
+            let pods = node.map_or(&[][..], |node| self.snapshot.pods_on(&node.name));
+            for pod in pods.iter().filter(|pod| pod.key.namespace == key.namespace && pdb.selector.matches(&pod.labels))
+            {
+                self.progress.entry(name.clone()).or_default().hurry_eviction(&pod.uid);
+                self.agenda.now(Task::Claim(name.clone()));
+            }
+        }
+    }
+
+    pub(super) fn take_claim(&mut self, name: Symbol, mut new: Option<Arc<Claim>>, now: Time) {
+        if let Some(claim) = new.as_mut().filter(|claim| claim.spec.is_served() && !self.manages(claim)) {
+            // Planners count such a claim, and leave it alone.
+            Arc::make_mut(claim).fault = Some("status.providerID belongs to another provider".to_owned());
+        }
+        let old = self.snapshot.claims().get(&name).cloned();
+        if !self.snapshot.apply(Change::Claim(name.clone(), new.clone())) {
+            return;
+        }
+        if old.as_ref().is_some_and(|old| new.as_ref().is_none_or(|new| new.uid != old.uid)) {
+            self.forget_claim(&name);
+        }
+        if new.as_ref().is_some_and(|claim| claim.deleted.is_some()) {
+            self.disrupter.draining.insert(name.clone());
+        }
+        self.count_usage(old.as_deref(), new.as_deref());
+        if !self.started {
+            return;
+        }
+        self.revisit_claim(&name);
+        match (&old, &new) {
+            (Some(old), Some(new)) if looks_the_same(old, new) => return,
+            (Some(old), Some(new)) if self.manages(new) => self.claim_changed(old, new, now),
+            (Some(old), None) if self.manages(old) => self.claim_went(old, now),
+            _ => {}
+        }
+        self.plans_are_stale(now);
+    }
+
+    fn forget_claim(&mut self, name: &Symbol) {
+        self.progress.remove(name);
+        self.obstacles.forget(name);
+        self.steerer.waiting.remove(name);
+        self.disrupter.draining.remove(name);
+        self.agenda.cancel(&Task::Claim(name.clone()));
+    }
+
+    fn claim_changed(&mut self, old: &Claim, new: &Arc<Claim>, now: Time) {
+        let became = |kind| new.status.conditions.is_true(kind) && !old.status.conditions.is_true(kind);
+        if old.version == Version::default() && new.version != old.version {
+            self.output.facts.push(Fact::ClaimCreated(new.clone()));
+        }
+        if became(Claim::REGISTERED) {
+            self.output.facts.push(Fact::NodeRegistered(new.clone()));
+        }
+        if became(Claim::INITIALIZED) {
+            self.launch_succeeded(new, now);
+        }
+        if old.deleted.is_none() && new.deleted.is_some() {
+            self.claim_deleted(new, now);
+        }
+    }
+
+    fn claim_deleted(&mut self, claim: &Arc<Claim>, now: Time) {
+        let node = self.snapshot.node_of(claim).cloned();
+        let on_node = node.as_ref().map_or(&[][..], |node| self.snapshot.pods_on(&node.name));
+        let pods = on_node.iter().filter(|pod| pod.is_movable()).count();
+        self.output.facts.push(Fact::ClaimDeleted { claim: claim.clone(), pods });
+        let cause = Cause::of(claim);
+        if let Some(cause) = cause {
+            for subject in node.iter().map(|node| Subject::node(node)).chain([Subject::claim(claim)]) {
+                let message = format!("Disrupting {:?}: {cause}", subject.kind);
+                self.announce(subject.notice(EventReason::DisruptionTerminating, message), now);
+            }
+            if cause.is_launch_failure() {
+                self.launch_failed(claim, &cause.to_string(), now);
+            }
+        }
+        if node.is_some_and(|node| !node.is_ready()) {
+            self.list_machines_soon(now);
+        }
+        if cause == Some(Cause::Interrupted) { self.provision_at_once(now) } else { self.provision_soon(now) }
+    }
+
+    fn claim_went(&mut self, claim: &Arc<Claim>, now: Time) {
+        if claim.version != Version::default() {
+            self.output.facts.push(Fact::ClaimGone(claim.clone()));
+        }
+        let replacements = claim.annotations.read::<Intent>().map(|intent| intent.replacements);
+        replacements.iter().flatten().for_each(|name| self.revisit_claim(name));
+        if let Some(class) = self.snapshot.class_of(&claim.spec).filter(|class| class.deleting) {
+            self.agenda.now(Task::Class(class.name.clone()));
+        }
+        if self.snapshot.node_of(claim).is_some() {
+            self.list_machines_soon(now);
+        }
+        // It no longer counts against a limit.
+        self.provision_soon(now);
+    }
+
+    fn take_node(&mut self, name: Symbol, new: Option<Arc<Node>>, now: Time) {
+        let old = self.snapshot.nodes().get(&name).cloned();
+        if !self.snapshot.apply(Change::Node(name, new.clone())) || !self.started {
+            return;
+        }
+        if let (Some(old), Some(new)) = (&old, &new)
+            && **old == (Node { version: old.version, ..Node::clone(new) })
+        {
+            return;
+        }
+        old.iter().chain(&new).for_each(|node| self.revisit_owner(node));
+        let failed = old.is_some_and(|old| old.is_ready() && self.is_provided(&old))
+            && new.as_ref().is_some_and(|new| !new.is_ready());
+        let stranded = |node: &Arc<Node>| node.deleted.is_some() && self.snapshot.claim_of(node).is_none();
+        if failed || new.filter(stranded).is_some_and(|node| self.is_provided(&node)) {
+            self.list_machines_soon(now);
+        }
+        self.plans_are_stale(now);
+    }
+
+    pub(super) fn take_pod(&mut self, key: ObjectKey, new: Option<Arc<Pod>>, now: Time) {
+        let old = self.snapshot.pods().get(&key).cloned();
+        if !self.snapshot.apply(Change::Pod(key.clone(), new.clone())) {
+            return;
+        }
+        self.moves.count_replicas(old.as_deref(), new.as_deref());
+        if !self.started {
+            return;
+        }
+        let before = old.as_ref().filter(|old| new.as_ref().is_some_and(|new| new.uid == old.uid));
+        if let Some((before, new)) = before.zip(new.as_ref()) {
+            if **before == (Pod { version: before.version, ..Pod::clone(new) }) {
+                return;
+            }
+            if before.node.is_none() && new.node.is_some() {
+                self.output.facts.push(Fact::PodBound(new.clone()));
+            }
+            if before.phase != Phase::Running && new.phase == Phase::Running {
+                self.output.facts.push(Fact::PodStarted(new.clone()));
+            }
+        }
+        let stays_pending = before.is_some_and(|old| old.is_pending()) && new.as_ref().is_some_and(|p| p.is_pending());
+        if !stays_pending {
+            self.snapshot.rejections.remove(&key);
+            if new.as_ref().is_some_and(|pod| pod.is_pending()) {
+                self.extend_batch(now);
+            }
+        }
+        let place = |pod: &Arc<Pod>| pod.node.clone().filter(|_| pod.is_active()).zip(Some(pod.uid.clone()));
+        let came_or_went = old.as_ref().and_then(place) != new.as_ref().and_then(place);
+        for pod in old.iter().chain(&new) {
+            if came_or_went && pod.is_active() {
+                self.note_pod_event(pod, now);
+            }
+            pod.node.iter().for_each(|node| self.revisit_node(node));
+        }
+        self.plans_are_stale(now);
+    }
+
+    fn note_pod_event(&mut self, pod: &Pod, now: Time) {
+        let node = pod.node.as_ref().and_then(|name| self.snapshot.nodes().get(name));
+        let Some(claim) = node.and_then(|node| self.snapshot.claim_of(node)) else { return };
+        let ignores_jobs = self.snapshot.pool_of(claim).is_some_and(|pool| pool.disruption.ignore_jobs);
+        if !(pod.belongs_to_node() || self.options.dry_run || (ignores_jobs && matches!(pod.owner, Owner::Job(_)))) {
+            // Times are stored in whole seconds, and rounding down would shorten the wait.
+            self.progress.entry(claim.name.clone()).or_default().pod_event =
+                now.duration_round_up(TimeDelta::seconds(1)).ok();
+        }
+    }
+}
+
+/// Whether planners could not tell the two apart. Writing an obstacle must not set off the pass that found it.
+fn looks_the_same(old: &Claim, new: &Claim) -> bool {
+    let bare = |claim: &Claim| {
+        let mut claim = Claim { version: Version::default(), ..claim.clone() };
+        claim.status.conditions.remove(DISRUPTABLE);
+        claim
+    };
+    old.status.conditions.get(DISRUPTABLE) != new.status.conditions.get(DISRUPTABLE) && bare(old) == bare(new)
+}

@@ -1,0 +1,28 @@
+//! Every decision of the controller, as a state machine with no I/O and no clock.
+//!
+//! A driver feeds the [`Engine`] what the watches show, calls [`Engine::step`], carries out the commands and reports
+//! their outcomes. `tenon run` does that against a cluster, and `tenon simulate` in virtual time. The engine works
+//! only on what has changed or fallen due, and a new one may replace it at any moment.
+
+mod agenda;
+mod announcer;
+mod claims;
+mod classes;
+mod disrupt;
+mod fact;
+mod garbage;
+mod intake;
+mod machine;
+mod moves;
+mod nominations;
+mod obstacles;
+mod options;
+mod outcomes;
+mod pools;
+mod provision;
+mod steer;
+mod versions;
+
+pub use fact::Fact;
+pub use machine::{Command, CommandId, Engine, Output};
+pub use options::{Options, Pacing};

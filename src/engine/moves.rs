@@ -1,0 +1,237 @@
+//! Begins, resumes and ends moves, and remembers whose pods they evicted.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::agenda::Task;
+use super::{Engine, Fact};
+use crate::disruption;
+use crate::lifecycle::{
+    Effects, EventReason, Judge, MoveUnderWay, Setback, Subject, Verdict, claim_for, next_move_backoff,
+};
+use crate::model::{Claim, Intent, Launch, Move, MoveBackoff, Pod, Reason, Replaces, Seats, Span, Symbol, Time, keys};
+
+/// How long after a consolidation a launch for its pods is taken to undo it.
+const UNDO_WINDOW: Span = Span::minutes(5);
+
+#[derive(Debug, Default)]
+pub(super) struct Moves {
+    pub under_way: BTreeMap<Symbol, MoveUnderWay>,
+    /// The move that removes or launches each claim.
+    by_claim: BTreeMap<Symbol, Symbol>,
+    /// How many active pods each workload has.
+    replicas: FxHashMap<Symbol, u32>,
+    /// By workload: when a consolidation last took a node from it, and how many pods it had then.
+    evicted: BTreeMap<Symbol, (Time, u32)>,
+}
+
+impl Moves {
+    pub fn involving(&self, claim: &str) -> Option<&MoveUnderWay> {
+        self.under_way.get(self.by_claim.get(claim)?)
+    }
+
+    pub fn count_replicas(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
+        let counted = |pod: &&Pod| pod.is_active() && !pod.belongs_to_node();
+        if let Some(pod) = new.filter(counted) {
+            *self.replicas.entry(pod.workload.clone()).or_default() += 1;
+        }
+        if let Some(pod) = old.filter(counted) {
+            match self.replicas.get_mut(&pod.workload) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => drop(self.replicas.remove(&pod.workload)),
+            }
+        }
+    }
+
+    /// Whether a node with these seats is needed only because a consolidation has just evicted their pods.
+    pub fn is_undone_by(&self, seats: &Seats, now: Time) -> bool {
+        let displaced = |workload: &Symbol| {
+            let replicas = self.replicas.get(workload).copied().unwrap_or(0);
+            self.evicted.get(workload).is_some_and(|(at, before)| now < *at + UNDO_WINDOW && replicas <= *before)
+        };
+        !seats.0.is_empty() && seats.0.keys().all(displaced)
+    }
+}
+
+struct Planners<'a>(&'a Engine, Time);
+
+impl Judge for Planners<'_> {
+    fn objection(&self, intent: &Intent, claims: &[Symbol]) -> Option<String> {
+        let Self(engine, now) = self;
+        let checked = disruption::recheck(&engine.snapshot, &engine.options.settings, *now, intent.reason, claims);
+        checked.err().map(|obstacle| obstacle.to_string())
+    }
+
+    fn drift(&self, claim: &Claim) -> Option<String> {
+        self.0.drift_of(claim, self.1).map(|drift| drift.message.to_string())
+    }
+}
+
+impl Engine {
+    pub(super) fn begin_move(&mut self, planned: &Move, now: Time) {
+        let is_free = |name: &Symbol| {
+            let claim = self.snapshot.claims().get(name);
+            self.moves.involving(name).is_none()
+                && claim.is_some_and(|claim| self.manages(claim) && !claim.is_leaving())
+        };
+        if !planned.claims.iter().all(is_free) {
+            return;
+        }
+        let intent = Intent {
+            id: self.random_text(8).into(),
+            reason: planned.reason,
+            started: now,
+            claims: planned.claims.clone(),
+            replacements: planned.replacements.iter().map(|launch| self.name_claim(&launch.pool)).collect(),
+            launches: planned.replacements.iter().map(|launch| Launch { pods: Vec::new(), ..launch.clone() }).collect(),
+        };
+        self.output.facts.push(Fact::MoveStarted(planned.clone()));
+        self.tell_claims(&intent, EventReason::DisruptionPlanned, &planned.summary, now);
+        self.enter_move(intent, now);
+    }
+
+    /// Takes up the moves that are recorded on claims. One that is not on all of its claims had either not begun or
+    /// was being given up, and its marks are cleared as strays.
+    pub(super) fn resume_moves(&mut self, now: Time) {
+        let mut intents: BTreeMap<Symbol, Intent> = BTreeMap::new();
+        let live = self.snapshot.claims().values().filter(|claim| self.manages(claim) && claim.deleted.is_none());
+        for intent in live.filter_map(|claim| claim.annotations.read::<Intent>()) {
+            if intents.get(&intent.id).is_none_or(|known| known.launches.is_empty()) {
+                intents.insert(intent.id.clone(), intent);
+            }
+        }
+        for intent in intents.into_values() {
+            let carries = |claim: &Claim| claim.annotations.read::<Intent>().is_some_and(|own| own.id == intent.id);
+            let mut claims = intent.claims.iter().filter_map(|name| self.snapshot.claims().get(name));
+            if claims.all(|claim| claim.deleted.is_some() || (claim.is_leaving() && carries(claim))) {
+                self.enter_move(intent, now);
+            }
+        }
+    }
+
+    /// The replacements enter the snapshot before they are created, so that no launch meanwhile takes their share of
+    /// a limit, and so that the first check finds room on them.
+    fn enter_move(&mut self, intent: Intent, now: Time) {
+        for (name, launch) in intent.replacements.iter().zip(&intent.launches) {
+            let pool = self.snapshot.pools.get(&launch.pool).filter(|pool| pool.template.spec.is_served()).cloned();
+            let Some(pool) = pool.filter(|_| !self.snapshot.claims().contains_key(name)) else { continue };
+            // After a restart the template may be newer than the plan, and its stamp would vouch for old labels.
+            let chosen =
+                |key: &Symbol| keys::is_machine_label(key) || launch.requirements.iter().any(|r| r.key == *key);
+            let current = pool.template.labels.merged(&launch.labels) == launch.labels.merged(&pool.template.labels)
+                && pool.template.labels.iter().all(|(key, _)| launch.labels.get(key).is_some())
+                && launch.labels.iter().all(|(key, _)| pool.template.labels.get(key).is_some() || chosen(key));
+            if current || intent.started == now {
+                let mut claim = claim_for(&self.snapshot, &pool, launch, name.clone(), now);
+                let replaces =
+                    Replaces { move_id: intent.id.clone(), reason: intent.reason, claims: intent.claims.clone() };
+                claim.annotations.write(&replaces);
+                self.add_claim(claim, pool, false, now);
+            }
+        }
+        let names: Vec<Symbol> = intent.claims.iter().chain(&intent.replacements).cloned().collect();
+        self.moves.by_claim.extend(names.iter().map(|name| (name.clone(), intent.id.clone())));
+        self.moves.under_way.insert(intent.id.clone(), MoveUnderWay::new(intent, now));
+        names.iter().for_each(|name| self.revisit_claim(name));
+    }
+
+    pub(super) fn advance_move(&mut self, id: &Symbol, now: Time) {
+        // The cloud's answer revisits every claim, and with them the moves.
+        let Some(mut under_way) = self.knows_cloud().then(|| self.moves.under_way.remove(id)).flatten() else { return };
+        let (mut effects, was_committed) = (Effects::default(), under_way.is_committed(now));
+        let verdict = under_way.advance(&self.snapshot, &self.options.policy, &Planners(self, now), now, &mut effects);
+        self.carry_out(Task::Move(id.clone()), effects, now);
+        let intent = &under_way.intent;
+        match verdict {
+            Verdict::Done => return self.finish_move(intent, now),
+            Verdict::Abandon(setback) => return self.abandon_move(intent, setback, now),
+            Verdict::Launch => self.launch_replacements(intent, now),
+            Verdict::Continue if under_way.is_committed(now) && !was_committed => self.commit_move(intent, now),
+            Verdict::Continue => {}
+        }
+        self.moves.under_way.insert(id.clone(), under_way);
+    }
+
+    fn launch_replacements(&mut self, intent: &Intent, now: Time) {
+        for name in &intent.replacements {
+            self.creations.get_mut(name).into_iter().for_each(|creation| creation.cleared = true);
+            self.agenda.now(Task::Claim(name.clone()));
+        }
+        self.agenda.now(Task::Move(intent.id.clone()));
+        let names: Vec<&str> = intent.replacements.iter().map(Symbol::as_str).collect();
+        let message = format!("Launching NodeClaim {}: {}", names.join(", "), intent.reason);
+        self.tell_claims(intent, EventReason::DisruptionLaunching, &message, now);
+    }
+
+    fn commit_move(&mut self, intent: &Intent, now: Time) {
+        intent.claims.iter().for_each(|name| self.agenda.now(Task::Claim(name.clone())));
+        if intent.reason != Reason::Underutilized {
+            return;
+        }
+        let Moves { evicted, replicas, .. } = &mut self.moves;
+        evicted.retain(|_, (at, _)| now < *at + UNDO_WINDOW);
+        let nodes = intent.claims.iter().filter_map(|name| self.snapshot.node_of(self.snapshot.claims().get(name)?));
+        for pod in nodes.flat_map(|node| self.snapshot.pods_on(&node.name)).filter(|pod| pod.is_movable()) {
+            evicted.insert(pod.workload.clone(), (now, replicas.get(&pod.workload).copied().unwrap_or(0)));
+        }
+    }
+
+    fn finish_move(&mut self, intent: &Intent, now: Time) {
+        let came_up = |name: &Symbol| self.snapshot.claims().get(name).is_some_and(|claim| claim.is_initialized());
+        if intent.replacements.iter().any(came_up) {
+            self.pools_of(intent).iter().for_each(|pool| self.set_pool_record::<MoveBackoff>(pool, None, now));
+        }
+        self.leave_move(intent, now);
+    }
+
+    fn abandon_move(&mut self, intent: &Intent, setback: Setback, now: Time) {
+        let bought = intent.replacements.iter().any(|name| self.creations.get(name).is_none_or(|c| c.cleared));
+        let pauses = match setback {
+            // If the planner proposed it again at once, each round would buy machines.
+            Setback::Objection(_) => bought,
+            Setback::NotMarked | Setback::Superseded { .. } => false,
+            Setback::ReplacementFailed { .. } | Setback::BornDrifted { .. } | Setback::TimedOut => true,
+        };
+        let pools = self.pools_of(intent).into_iter().filter_map(|name| self.snapshot.pools.get(&name).cloned());
+        for pool in pools.filter(|_| pauses).collect::<Vec<_>>() {
+            let pause = next_move_backoff(&pool, &setback, &self.options.policy, now);
+            self.set_pool_record(&pool.name, Some(&pause), now);
+            if matches!(setback, Setback::BornDrifted { .. }) {
+                self.announce(
+                    Subject::pool(&pool).notice(EventReason::RolloutHalted, format!("Halted: {setback}")),
+                    now,
+                );
+            }
+        }
+        self.tell_claims(intent, EventReason::DisruptionAbandoned, &format!("The node stays: {setback}"), now);
+        let (claims, replacements) = (intent.claims.len(), intent.replacements.len());
+        self.output.facts.push(Fact::MoveAbandoned { reason: intent.reason, claims, replacements, setback });
+        self.leave_move(intent, now);
+    }
+
+    /// The claims' own turns take off the marks, and withdraw the replacements that have not come up.
+    fn leave_move(&mut self, intent: &Intent, now: Time) {
+        self.agenda.cancel(&Task::Move(intent.id.clone()));
+        for name in intent.claims.iter().chain(&intent.replacements) {
+            self.moves.by_claim.remove(name);
+            if self.creations.get(name).is_some_and(|creation| !creation.cleared) {
+                self.drop_creation(name, now);
+            }
+            self.revisit_claim(name);
+        }
+    }
+
+    fn pools_of(&self, intent: &Intent) -> Vec<Symbol> {
+        intent.claims.iter().filter_map(|name| self.snapshot.claims().get(name)?.pool().cloned()).collect()
+    }
+
+    fn tell_claims(&mut self, intent: &Intent, reason: EventReason, message: &str, now: Time) {
+        let claims = intent.claims.iter().filter_map(|name| self.snapshot.claims().get(name));
+        let subjects = claims
+            .flat_map(|claim| [Some(Subject::claim(claim)), self.snapshot.node_of(claim).map(|n| Subject::node(n))]);
+        for subject in subjects.flatten().collect::<Vec<_>>() {
+            self.announce(subject.notice(reason, message), now);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Tells pending pods what was planned for them, and notices when the scheduler will not go along with it.
+
+use std::collections::BTreeMap;
+
+use super::Engine;
+use super::agenda::Task;
+use super::announcer::Admission;
+use crate::lifecycle::{EventReason, Subject};
+use crate::model::{Launch, ObjectKey, Rejection, Span, Symbol, Time};
+
+/// What each unbound pod adds to the timeout, so that a long queue is not taken for a refusal. By default the
+/// scheduler binds 50 pods a second at most.
+const QUEUE_TIME: Span = Span::milliseconds(100);
+
+/// After this long a pod that was given up may have one more node.
+const REJECTION_LIFE: Span = Span::hours(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Nominations {
+    by_pod: BTreeMap<ObjectKey, Nomination>,
+    /// The most unbound pods that there have been since no pod was last waiting with room.
+    longest_queue: i32,
+}
+
+#[derive(Debug)]
+struct Nomination {
+    uid: Symbol,
+    /// The claim's name, or the node's where it has no claim.
+    host: Symbol,
+    /// Since when every plan has had room for the pod on a node that the scheduler may use.
+    has_room_since: Option<Time>,
+}
+
+impl Engine {
+    /// Follows up the latest plan, whose launches have become the claims given.
+    pub(super) fn follow_nominations(&mut self, launched: &[(Symbol, &Launch)], now: Time) {
+        let existing = self.provisioner.plan.existing.iter().map(|placement| {
+            (placement.claim.as_ref().unwrap_or(&placement.host), self.is_open(&placement.host), &placement.pods)
+        });
+        let (mut by_pod, mut notices) = (BTreeMap::new(), Vec::new());
+        for (host, open, keys) in existing.chain(launched.iter().map(|(claim, launch)| (claim, false, &launch.pods))) {
+            for pod in keys.iter().filter_map(|key| self.snapshot.pods().get(key)).filter(|pod| pod.is_pending()) {
+                let earlier = self.nominations.by_pod.get(&pod.key).filter(|earlier| earlier.uid == pod.uid);
+                if !self.is_silent() && earlier.is_none_or(|earlier| earlier.host != *host) {
+                    let kind = if self.snapshot.claims().contains_key(host) { "nodeclaim" } else { "node" };
+                    let message = format!("Pod should schedule on: {kind}/{host}");
+                    notices.push(Subject::pod(pod).notice(EventReason::Nominated, message));
+                }
+                let has_room_since = open.then(|| earlier.and_then(|earlier| earlier.has_room_since).unwrap_or(now));
+                by_pod.insert(pod.key.clone(), Nomination { uid: pod.uid.clone(), host: host.clone(), has_room_since });
+            }
+        }
+        self.nominations.by_pod = by_pod;
+        for notice in notices {
+            self.announce(notice, now);
+        }
+        self.announce_refusals(now);
+        self.give_up_rejected(now);
+    }
+
+    /// Whether the scheduler is free to put pods on the node.
+    fn is_open(&self, host: &str) -> bool {
+        self.snapshot.nodes().get(host).is_some_and(|node| {
+            node.is_ready() && !node.cordoned && self.snapshot.claim_of(node).is_none_or(|claim| claim.is_initialized())
+        })
+    }
+
+    fn announce_refusals(&mut self, now: Time) {
+        let refused = if self.is_silent() { 0 } else { self.provisioner.plan.unschedulable.len() };
+        for index in 0..refused {
+            let entry = &self.provisioner.plan.unschedulable[index];
+            let Some(pod) = self.snapshot.pods().get(&entry.pod) else { continue };
+            let message = format!("Failed to schedule pod: {}", entry.refusal);
+            if self.announce(Subject::pod(pod).notice(EventReason::FailedScheduling, message), now)
+                == Admission::OverLimit
+            {
+                return self.agenda.at(Task::Provision, now + self.options.pacing.batch_max);
+            }
+        }
+    }
+
+    fn give_up_rejected(&mut self, now: Time) {
+        let Nominations { by_pod, longest_queue } = &mut self.nominations;
+        let queue = i32::try_from(self.snapshot.unbound_pods().count()).unwrap_or(i32::MAX);
+        let waiting = by_pod.values().any(|nomination| nomination.has_room_since.is_some());
+        *longest_queue = if waiting { queue.max(*longest_queue) } else { 0 };
+        let timeout = self.options.pacing.nomination_timeout + QUEUE_TIME * *longest_queue;
+        let rejections = &mut self.snapshot.rejections;
+        let known = rejections.len();
+        rejections.retain(|_, rejection| now < rejection.at + REJECTION_LIFE);
+        let mut changed = rejections.len() < known;
+        for (key, nomination) in by_pod {
+            match nomination.has_room_since.map(|since| since + timeout) {
+                Some(end) if now < end => self.agenda.at(Task::Provision, end),
+                Some(_) => {
+                    rejections.insert(key.clone(), Rejection { at: now, repeated: rejections.contains_key(key) });
+                    nomination.has_room_since = None;
+                    changed = true;
+                }
+                None => {}
+            }
+        }
+        if let Some(oldest) = rejections.values().map(|rejection| rejection.at).min() {
+            self.agenda.at(Task::Provision, oldest + REJECTION_LIFE);
+        }
+        if changed {
+            self.provision_soon(now);
+            self.plans_are_stale(now);
+        }
+    }
+}

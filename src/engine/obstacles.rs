@@ -1,0 +1,85 @@
+//! Shows on each claim what keeps its node, at a pace that the API server does not feel.
+
+use std::collections::BTreeMap;
+
+use super::Engine;
+use super::agenda::Task;
+use crate::disruption::Blocked;
+use crate::lifecycle::{DISRUPTABLE, EventReason, Finding, Subject};
+use crate::model::{Span, Symbol, Time};
+
+/// Over all claims.
+const WRITES_PER_SECOND: usize = 20;
+
+/// How many disruption intervals a claim's obstacle stands before another kind replaces it, and before the same kind
+/// with other details does.
+const NEW_KIND_PASSES: i32 = 2;
+const NEW_DETAIL_PASSES: i32 = 12;
+
+#[derive(Debug, Default)]
+pub(super) struct Obstacles {
+    /// By claim: what to show, and from when.
+    queued: BTreeMap<Symbol, (Finding, EventReason, Time)>,
+    shown: BTreeMap<Symbol, Time>,
+    rests_until: Time,
+}
+
+impl Obstacles {
+    pub fn forget(&mut self, claim: &Symbol) {
+        self.queued.remove(claim);
+        self.shown.remove(claim);
+    }
+}
+
+impl Engine {
+    pub(super) fn queue_obstacles(&mut self, blocked: &[Blocked], now: Time) {
+        self.obstacles.queued.clear();
+        if self.is_silent() {
+            return;
+        }
+        for entry in blocked {
+            let claim = self.snapshot.claims().get(&entry.claim);
+            let Some(claim) =
+                claim.filter(|claim| self.manages(claim) && claim.is_initialized() && !claim.is_leaving())
+            else {
+                continue;
+            };
+            let finding = Finding::new(entry.obstacle.code(), &entry.obstacle);
+            let passes = match claim.status.conditions.get(DISRUPTABLE) {
+                None => 0,
+                Some(old) if old.reason != finding.reason => NEW_KIND_PASSES,
+                Some(old) if old.message != finding.message => NEW_DETAIL_PASSES,
+                Some(_) => continue,
+            };
+            let due = self
+                .obstacles
+                .shown
+                .get(&claim.name)
+                .map_or(now, |last| *last + self.options.pacing.disruption * passes);
+            self.obstacles.queued.insert(claim.name.clone(), (finding, event_reason(entry), due));
+        }
+        self.agenda.at(Task::Obstacles, now.max(self.obstacles.rests_until));
+    }
+
+    pub(super) fn show_obstacles(&mut self, now: Time) {
+        let due = self.obstacles.queued.extract_if(.., |_, (_, _, due)| *due <= now);
+        for (name, (finding, reason, _)) in due.take(WRITES_PER_SECOND).collect::<Vec<_>>() {
+            let Some(claim) = self.snapshot.claims().get(&name).cloned() else { continue };
+            let node = self.snapshot.node_of(&claim).map(|node| Subject::node(node));
+            for subject in node.into_iter().chain([Subject::claim(&claim)]) {
+                self.announce(subject.notice(reason, finding.message.as_str()), now);
+            }
+            self.progress.entry(name.clone()).or_default().obstacle = Some(finding);
+            self.obstacles.shown.insert(name.clone(), now);
+            self.obstacles.rests_until = now + Span::seconds(1);
+            self.agenda.now(Task::Claim(name));
+        }
+        if let Some(next) = self.obstacles.queued.values().map(|(_, _, due)| *due).min() {
+            self.agenda.at(Task::Obstacles, next.max(self.obstacles.rests_until));
+        }
+    }
+}
+
+fn event_reason(_blocked: &Blocked) -> EventReason {
+    EventReason::DisruptionBlocked
+}

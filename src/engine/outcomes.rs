@@ -1,0 +1,130 @@
+//! Takes in the outcomes of commands.
+
+use super::agenda::Task;
+use super::versions::{Revision, identify};
+use super::{CommandId, Engine};
+use crate::lifecycle::{Action, Cause, EventReason, Outcome, Progress, Subject, cache_agrees};
+use crate::model::{Change, CloudError, OfferingKey, Shortage, Span, Symbol, Time};
+
+/// How long an offering is passed over when the cloud refuses it and names no time. Karpenter's figure on AWS.
+const SHORTAGE: Span = Span::minutes(3);
+
+impl Engine {
+    /// Reports how a command ended.
+    pub fn complete(&mut self, id: CommandId, outcome: Outcome, now: Time) {
+        let Some((task, action)) = self.in_flight.remove(&id) else { return };
+        let outcome = if changed_nothing(&action, &outcome) {
+            // Otherwise the same write would follow at once, for ever.
+            Outcome::Failed("the API server did not store the change".to_owned())
+        } else {
+            outcome
+        };
+        self.agenda.now(task.clone());
+        match (&task, &action) {
+            (_, Action::ReadNode(node)) => return self.node_read(&task, node, outcome, now),
+            (_, Action::CreateClaim { claim, .. }) => self.creation_ended(&claim.name, &outcome, now),
+            (_, Action::BindPod { pod, .. }) => self.binding_ended(pod, &outcome, now),
+            (Task::Catalog, _) => self.catalog_fetched(&outcome, now),
+            (Task::Machines, _) => self.machines_listed(&outcome, now),
+            (Task::Class(name), _) => self.class_action_ended(name, &action, &outcome, now),
+            (Task::Pool(name), _) => {
+                self.pools.get_mut(name).into_iter().for_each(|pool| pool.writes.settle(&outcome, now))
+            }
+            _ => self.turn_action_ended(&task, &action, &outcome, now),
+        }
+        if let Outcome::Written(change) | Outcome::Stale(change) = outcome {
+            self.take_answer(change, target(&action).and_then(|revision| revision.uid).as_ref(), now);
+        }
+    }
+
+    fn take_answer(&mut self, change: Change, uid: Option<&Symbol>, now: Time) {
+        if self.tombstones.admits_answer(&self.snapshot, &change, uid, now) {
+            self.take_in(change, now);
+        }
+    }
+
+    fn progress_of(&mut self, task: &Task) -> Option<&mut Progress> {
+        match task {
+            Task::Claim(name) => self.progress.get_mut(name),
+            Task::Orphan(machine) => self.collector.orphans.get_mut(machine).map(|orphan| &mut orphan.progress),
+            _ => None,
+        }
+    }
+
+    fn node_read(&mut self, task: &Task, name: &Symbol, outcome: Outcome, now: Time) {
+        let agrees = if let Outcome::Read { node, pods } = outcome {
+            if node.is_some() {
+                self.take_answer(Change::Node(name.clone(), node.clone()), None, now);
+            }
+            cache_agrees(&self.snapshot, name, node.as_ref(), &pods)
+        } else {
+            false
+        };
+        match task {
+            Task::Move(id) => self.moves.under_way.get_mut(id).into_iter().for_each(|m| m.surveyed(name, agrees, now)),
+            _ => self.progress_of(task).into_iter().for_each(|progress| progress.surveyed(agrees, now)),
+        }
+    }
+
+    fn turn_action_ended(&mut self, task: &Task, action: &Action, outcome: &Outcome, now: Time) {
+        self.progress_of(task).into_iter().for_each(|progress| progress.absorb(action, outcome, now));
+        let cause = || match task {
+            Task::Claim(name) => self.snapshot.claims().get(name).and_then(|claim| Cause::of(claim)),
+            _ => None,
+        };
+        let (pod, reason, message) = match (action, outcome) {
+            (Action::Launch(request), Outcome::CloudFailed(CloudError::Unavailable { shortages, .. })) => {
+                return self.note_shortages(&request.offering, shortages, now);
+            }
+            (Action::EvictPod(pod), Outcome::Accepted) => {
+                let cause = cause().map_or_else(|| "its node was deleted".to_owned(), |cause| cause.to_string());
+                (pod, EventReason::Evicted, format!("Evicted pod: {cause}"))
+            }
+            (Action::DeletePod { pod, grace }, Outcome::Accepted) => {
+                let seconds = grace.num_seconds();
+                (pod, EventReason::Disrupted, format!("Deleted with {seconds}s of grace to meet its node's deadline"))
+            }
+            (Action::RelabelPod(edit), Outcome::Written(_)) => {
+                let message = "Released from its ReplicaSet; it will be evicted once its successor is Ready";
+                (&edit.old, EventReason::Surged, message.to_owned())
+            }
+            _ => return,
+        };
+        self.announce(Subject::pod(pod).notice(reason, message), now);
+    }
+
+    fn note_shortages(&mut self, refused: &OfferingKey, shortages: &[Shortage], now: Time) {
+        self.snapshot.shortages.extend_from_slice(shortages);
+        if !shortages.iter().any(|shortage| shortage.covers(refused, now)) {
+            self.snapshot.shortages.push(Shortage {
+                instance_type: Some(refused.instance_type.clone()),
+                zone: refused.zone.clone(),
+                capacity_type: Some(refused.capacity_type),
+                until: now + SHORTAGE,
+            });
+        }
+        self.provision_soon(now);
+    }
+}
+
+/// The revision of the object that the action was decided on.
+fn target(action: &Action) -> Option<Revision> {
+    use Action::*;
+    Some(match action {
+        CreateClaim { claim, .. } | DeleteClaim(claim) => Revision::new(&claim.uid, claim.version),
+        UpdateClaim(edit) | UpdateClaimStatus(edit) => Revision::new(&edit.old.uid, edit.old.version),
+        UpdateNode { edit, .. } => Revision::new(&edit.old.uid, edit.old.version),
+        DeleteNode(node) => Revision::new(&node.uid, node.version),
+        UpdatePool(edit) | UpdatePoolStatus(edit) => Revision::new(&edit.old.uid, edit.old.version),
+        UpdateClass(edit) | UpdateClassStatus(edit) => Revision::anonymous(edit.old.version),
+        RelabelPod(edit) => Revision::new(&edit.old.uid, edit.old.version),
+        EvictPod(pod) | DeletePod { pod, .. } | BindPod { pod, .. } => Revision::new(&pod.uid, pod.version),
+        ReadNode(_) | Launch(_) | DeleteMachine(_) | ListMachines | FetchCatalog | InspectClass(_) => return None,
+    })
+}
+
+fn changed_nothing(action: &Action, outcome: &Outcome) -> bool {
+    let (Outcome::Written(change) | Outcome::Stale(change)) = outcome else { return false };
+    let after = identify(change).and_then(|(_, revision)| revision);
+    after.zip(target(action)).is_some_and(|(after, before)| after.version <= before.version)
+}

@@ -1,0 +1,105 @@
+//! Batches pending pods, runs the provisioning planner and turns its launches into claims.
+
+use super::agenda::Task;
+use super::{Engine, Fact};
+use crate::lifecycle::claim_for;
+use crate::model::{Launch, LaunchBackoff, Symbol, Time, UndidMove};
+use crate::provisioning::{self, Provisioning};
+
+#[derive(Debug, Default)]
+pub(super) struct Provisioner {
+    pub plan: Provisioning,
+    /// The snapshot has changed since that plan.
+    pub stale: bool,
+    planned: Time,
+    batch: Option<Batch>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Batch {
+    opened: Time,
+    closes: Time,
+}
+
+impl Engine {
+    /// The latest plan for pending pods.
+    pub fn provisioning(&self) -> &Provisioning {
+        &self.provisioner.plan
+    }
+
+    /// For a pod that has just become pending: more may follow, and pack better together.
+    pub(super) fn extend_batch(&mut self, now: Time) {
+        let (opened, pacing) = (self.provisioner.batch.map_or(now, |batch| batch.opened), &self.options.pacing);
+        let closes = (now + pacing.batch_idle).min(opened + pacing.batch_max);
+        self.provisioner.batch = Some(Batch { opened, closes });
+        self.agenda.at(Task::Provision, closes);
+    }
+
+    /// For any other change that may call for a launch. It delays no pod that is waiting.
+    pub(super) fn provision_soon(&mut self, now: Time) {
+        self.agenda.at(Task::Provision, now + self.options.pacing.batch_idle);
+    }
+
+    pub(super) fn provision_at_once(&mut self, now: Time) {
+        self.provisioner.batch = None;
+        self.agenda.at(Task::Provision, now);
+    }
+
+    /// For any change at all. Pods that were planned for may have lost their room, or gained some.
+    pub(super) fn plans_are_stale(&mut self, now: Time) {
+        let Provisioner { plan, stale, planned, .. } = &mut self.provisioner;
+        *stale = true;
+        if !(plan.launches.is_empty() && plan.existing.is_empty() && plan.unschedulable.is_empty()) {
+            self.agenda.at(Task::Provision, now.max(*planned + self.options.pacing.batch_max));
+        }
+        self.disrupt_soon(now);
+    }
+
+    /// When the open batch closes, if that is still to come.
+    pub(super) fn batch_closes(&self, now: Time) -> Option<Time> {
+        self.provisioner.batch.map(|batch| batch.closes).filter(|closes| now < *closes)
+    }
+
+    pub(super) fn provision_when_batched(&mut self, now: Time) {
+        match self.batch_closes(now) {
+            Some(closes) => self.agenda.at(Task::Provision, closes),
+            // The cloud's answer asks for another pass.
+            None if !self.knows_cloud() => {}
+            None => self.provision(now),
+        }
+    }
+
+    pub(super) fn provision(&mut self, now: Time) {
+        let shortages = self.snapshot.shortages.len();
+        self.snapshot.shortages.retain(|shortage| now < shortage.until);
+        if self.snapshot.shortages.len() < shortages {
+            self.disrupt_soon(now);
+        }
+        self.agenda.cancel(&Task::Provision);
+        let plan = provisioning::plan(&self.snapshot, &self.options.settings, now);
+        let launches = plan.launches.clone();
+        self.provisioner = Provisioner { plan, stale: false, planned: now, batch: None };
+        self.output.facts.push(Fact::ProvisioningPlanned);
+        if self.options.dry_run {
+            return;
+        }
+        let claims: Vec<_> = launches.iter().filter_map(|launch| Some((self.launch(launch, now)?, launch))).collect();
+        self.follow_nominations(&claims, now);
+        let pauses = self.snapshot.pools.values().filter_map(|pool| pool.annotations.read::<LaunchBackoff>());
+        let ends = pauses.map(|pause| pause.until).chain(self.snapshot.shortages.iter().map(|shortage| shortage.until));
+        if let Some(end) = ends.filter(|end| now < *end).min() {
+            self.agenda.at(Task::Provision, end);
+        }
+    }
+
+    fn launch(&mut self, launch: &Launch, now: Time) -> Option<Symbol> {
+        let pool = self.snapshot.pools.get(&launch.pool).filter(|pool| pool.template.spec.is_served())?.clone();
+        let name = self.name_claim(&pool.name);
+        let mut claim = claim_for(&self.snapshot, &pool, launch, name.clone(), now);
+        if self.moves.is_undone_by(&launch.seats, now) {
+            claim.annotations.write(&UndidMove { at: now });
+        }
+        self.add_claim(claim, pool, true, now);
+        Some(name)
+    }
+}

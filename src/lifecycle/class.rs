@@ -1,0 +1,55 @@
+//! A NodeClass's status, and the finalizer that keeps it while nodes are made from it.
+
+use std::sync::Arc;
+
+use super::{Action, Edit};
+use crate::model::{ClassReport, Conditions, NodeClass, Snapshot, Status, Time, keys};
+
+const VALIDATION: &str = "ValidationSucceeded";
+
+/// Why nothing can be launched from the class.
+pub fn class_fault(class: &NodeClass, report: Option<&ClassReport>) -> Option<String> {
+    let reported = || {
+        let unmet = report?.conditions.0.iter().find(|condition| condition.status != Status::True)?;
+        Some(format!("{} is not True: {}", unmet.kind, unmet.message))
+    };
+    class.fault.clone().or_else(reported).or_else(|| class.deleting.then(|| "it is being deleted".to_owned()))
+}
+
+/// The next write to the class, if it needs one.
+pub fn tend_class(
+    snapshot: &Snapshot,
+    class: &Arc<NodeClass>,
+    report: Option<&ClassReport>,
+    now: Time,
+) -> Option<Action> {
+    let in_use =
+        || snapshot.claims().values().any(|claim| claim.spec.is_served() && class.name == claim.spec.class_name());
+    let mut new = NodeClass::clone(class);
+    if class.deleting && !in_use() {
+        new.finalizers.retain(|finalizer| finalizer != keys::CLASS_FINALIZER);
+    } else if !class.deleting && !class.finalizers.iter().any(|finalizer| finalizer == keys::CLASS_FINALIZER) {
+        new.finalizers.push(keys::CLASS_FINALIZER.into());
+    }
+    if new != **class {
+        return Some(Action::UpdateClass(Edit::new(class, new)));
+    }
+    let report = report?;
+    let kept = [VALIDATION, Conditions::READY];
+    new.conditions.0.retain(|old| kept.contains(&old.kind.as_str()) || report.conditions.get(&old.kind).is_some());
+    for found in report.conditions.0.iter().filter(|found| found.kind != VALIDATION) {
+        new.conditions.set(&found.kind, found.status, &found.reason, &found.message, now);
+    }
+    match (&class.fault, report.conditions.get(VALIDATION)) {
+        (Some(fault), _) => new.conditions.set(VALIDATION, Status::False, "ValidationFailed", fault, now),
+        (None, Some(found)) => new.conditions.set(VALIDATION, found.status, &found.reason, &found.message, now),
+        (None, None) => new.conditions.set(VALIDATION, Status::True, VALIDATION, "", now),
+    }
+    match class_fault(class, Some(report)) {
+        Some(fault) => new.conditions.set(Conditions::READY, Status::False, "UnhealthyDependents", &fault, now),
+        None => new.conditions.set(Conditions::READY, Status::True, Conditions::READY, "", now),
+    }
+    new.images = report.images.clone();
+    new.kubernetes_version = report.kubernetes_version.clone();
+    (new != **class).then(|| Action::UpdateClassStatus(Edit::new(class, new)))
+}

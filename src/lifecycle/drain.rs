@@ -1,0 +1,105 @@
+//! Takes the pods off a fenced node, wave by wave.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::turn::Turn;
+use super::{Action, EventReason};
+use crate::model::{Node, Pod, Protection, Span, Time};
+
+/// A pod this long past its grace period has no kubelet to finish it. The figure is Karpenter's.
+const STUCK_AFTER: Span = Span::minutes(1);
+
+/// The API server counts grace in whole seconds, and takes none to mean that the kubelet need not be waited for.
+const LEAST_GRACE: Span = Span::seconds(1);
+
+/// How one node is drained.
+pub(super) struct Terms {
+    /// By then every pod is gone, whatever protects it.
+    pub deadline: Option<Time>,
+    /// The machine is about to stop, so no pod waits for another.
+    pub urgent: bool,
+    /// do-not-disrupt pods are waited for. Otherwise they are evicted after the other pods of their wave.
+    pub waits_for_protected: bool,
+}
+
+impl Turn<'_> {
+    /// Says whether the node is drained.
+    pub fn drain(&mut self, node: &Node, terms: &Terms) -> bool {
+        let mut pods = self.pods_to_wait_for(node, terms);
+        // The scheduler places successors as they come, and the small ones fit around the large.
+        pods.sort_by_key(|pod| Reverse((pod.class.requests.cpu, pod.class.requests.memory)));
+        let current = pods.iter().map(|pod| self.wave(pod, terms)).min();
+        for pod in &pods {
+            match terms.deadline {
+                Some(deadline) if self.must_be_cut_short(pod, deadline) => self.delete_pod(pod, deadline),
+                _ if pod.deleted.is_none() && Some(self.wave(pod, terms)) == current => self.evict(pod, node, terms),
+                _ => {}
+            }
+        }
+        if let Some(error) = self.progress.eviction_error.take() {
+            self.tell_node(EventReason::FailedDraining, error);
+        }
+        pods.is_empty()
+    }
+
+    /// Names what the drain waits for, in words that stay the same while pods merely leave.
+    pub fn drain_summary(&self, node: &Node, terms: &Terms) -> String {
+        let pods = self.snapshot.pods_on(&node.name).iter();
+        match pods.filter(|pod| terms.waits_for_protected && pod.is_drainable()).find(|pod| pod.is_protected(self.now))
+        {
+            Some(pod) => format!("Waiting for pod {}, which is annotated karpenter.sh/do-not-disrupt", pod.key),
+            None => "Waiting for pods to be evicted".to_owned(),
+        }
+    }
+
+    fn pods_to_wait_for(&mut self, node: &Node, terms: &Terms) -> Vec<Arc<Pod>> {
+        let pods = self.snapshot.pods_on(&node.name).iter().filter(|pod| pod.is_drainable());
+        let given_up = |end: Time| terms.deadline.map_or(end + STUCK_AFTER, |last| last.min(end + STUCK_AFTER));
+        pods.filter(|pod| pod.deleted.is_none_or(|end| !self.reached(given_up(end)))).cloned().collect()
+    }
+
+    /// Agents and critical pods serve the others, so they leave after them.
+    fn wave(&self, pod: &Pod, terms: &Terms) -> (bool, bool, bool) {
+        if terms.urgent {
+            return (false, pod.belongs_to_node(), false);
+        }
+        (pod.critical, pod.belongs_to_node(), !terms.waits_for_protected && pod.is_protected(self.now))
+    }
+
+    /// Whether the pod's own grace period would no longer end by the deadline.
+    fn must_be_cut_short(&mut self, pod: &Pod, deadline: Time) -> bool {
+        match pod.deleted {
+            Some(end) => end > deadline + LEAST_GRACE * 2,
+            None => self.reached(deadline - pod.grace_period),
+        }
+    }
+
+    fn delete_pod(&mut self, pod: &Arc<Pod>, deadline: Time) {
+        let retry = self.progress.evictions.entry(pod.uid.clone()).or_default();
+        // The wait after a refused eviction must not eat into the pod's grace.
+        if retry.last_attempt() < Some(deadline - pod.grace_period) {
+            retry.hurry();
+        }
+        if retry.is_due(self.now, &mut self.effects) {
+            let grace = (deadline - self.now).max(LEAST_GRACE);
+            retry.send(Action::DeletePod { pod: pod.clone(), grace }, self.now, &mut self.effects);
+        }
+    }
+
+    fn evict(&mut self, pod: &Arc<Pod>, node: &Node, terms: &Terms) {
+        if terms.waits_for_protected && pod.is_protected(self.now) {
+            if let Protection::Until(end) = pod.protection {
+                self.reached(end);
+            }
+            return self.tell_node(EventReason::FailedDraining, self.drain_summary(node, terms));
+        }
+        if !self.progress.evictions.entry(pod.uid.clone()).or_default().is_due(self.now, &mut self.effects) {
+            return;
+        }
+        let action = if terms.urgent { Some(Action::EvictPod(pod.clone())) } else { self.surge_or_evict(pod) };
+        if let Some((action, retry)) = action.zip(self.progress.evictions.get_mut(&pod.uid)) {
+            retry.send(action, self.now, &mut self.effects);
+        }
+    }
+}

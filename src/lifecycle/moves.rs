@@ -1,0 +1,211 @@
+//! One move: mark its claims, check, launch the replacements, wait for them, check again, delete.
+//!
+//! The claims' own turns write the marks and delete them. A move only reads where they stand, so one that is resumed
+//! from its record starts at the top and passes through what has been done.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::survey::Survey;
+use super::{Effects, EventReason, Policy, Subject};
+use crate::model::{Claim, Intent, Snapshot, Span, Stamp, Symbol, Time, keys};
+
+/// Other moves wait while one is being marked, so one that cannot be is soon given up.
+const MARKING_TIMEOUT: Span = Span::seconds(30);
+
+/// How long the last check holds. Claims that could not be deleted by then are checked again.
+const CHECK_VALIDITY: Span = Span::seconds(5);
+
+/// The planners' opinions, which a move needs and this module may not ask for itself.
+pub trait Judge {
+    /// What now speaks against removing the claims.
+    fn objection(&self, intent: &Intent, claims: &[Symbol]) -> Option<String>;
+    fn drift(&self, claim: &Claim) -> Option<String>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Marking { until: Time },
+    Settling { until: Time },
+    Checking,
+    Waiting,
+    Rechecking,
+    Committed { until: Time },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Continue,
+    /// The replacements may be created now.
+    Launch,
+    /// Every claim is deleted.
+    Done,
+    Abandon(Setback),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Setback {
+    Objection(String),
+    NotMarked,
+    /// The pool or the class was edited, so the replacement is out of date through no fault.
+    Superseded {
+        replacement: Symbol,
+    },
+    ReplacementFailed {
+        replacement: Symbol,
+    },
+    BornDrifted {
+        replacement: Symbol,
+        drift: String,
+    },
+    TimedOut,
+}
+
+impl fmt::Display for Setback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Objection(objection) => f.write_str(objection),
+            Self::NotMarked => f.write_str("its nodes could not be marked"),
+            Self::Superseded { replacement } => write!(f, "the template of replacement {replacement} has changed"),
+            Self::ReplacementFailed { replacement } => write!(f, "replacement {replacement} failed"),
+            Self::BornDrifted { replacement, drift } => {
+                write!(f, "replacement {replacement} was born drifted: {drift}")
+            }
+            Self::TimedOut => f.write_str("its replacements were not ready in time"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct MoveUnderWay {
+    pub intent: Intent,
+    phase: Phase,
+    surveys: BTreeMap<Symbol, Survey>,
+}
+
+impl MoveUnderWay {
+    pub fn new(intent: Intent, now: Time) -> Self {
+        Self { intent, phase: Phase::Marking { until: now + MARKING_TIMEOUT }, surveys: BTreeMap::new() }
+    }
+
+    /// The record for one of its claims.
+    pub fn intent_for(&self, claim: &Symbol) -> Intent {
+        let mut intent = self.intent.clone();
+        if self.intent.claims.first() != Some(claim) {
+            intent.launches.clear();
+        }
+        intent
+    }
+
+    /// Until then the budgets may not count all of its claims.
+    pub fn is_marking(&self) -> bool {
+        matches!(self.phase, Phase::Marking { .. })
+    }
+
+    pub fn is_committed(&self, now: Time) -> bool {
+        matches!(self.phase, Phase::Committed { until } if now < until)
+    }
+
+    pub fn surveyed(&mut self, node: &Symbol, agrees: bool, now: Time) {
+        self.surveys.entry(node.clone()).or_default().answer(agrees, now);
+    }
+
+    pub fn advance(
+        &mut self,
+        snapshot: &Snapshot,
+        policy: &Policy,
+        judge: &impl Judge,
+        now: Time,
+        effects: &mut Effects,
+    ) -> Verdict {
+        let stored = self.intent.claims.iter().filter_map(|name| snapshot.claims().get(name));
+        let claims: Vec<&Arc<Claim>> = stored.filter(|claim| claim.deleted.is_none()).collect();
+        if claims.is_empty() {
+            return Verdict::Done;
+        }
+        let overdue = effects.reached(self.intent.started + policy.move_timeout, now);
+        loop {
+            self.phase = match self.phase {
+                Phase::Marking { .. } if claims.iter().all(|claim| is_marked(snapshot, claim)) => {
+                    Phase::Settling { until: now + policy.fence_delay }
+                }
+                Phase::Marking { until } if effects.reached(until, now) => return Verdict::Abandon(Setback::NotMarked),
+                Phase::Settling { until } if effects.reached(until, now) => Phase::Checking,
+                Phase::Committed { until } if effects.reached(until, now) => Phase::Waiting,
+                Phase::Marking { .. } | Phase::Settling { .. } | Phase::Committed { .. } => return Verdict::Continue,
+                _ if overdue => return Verdict::Abandon(Setback::TimedOut),
+                Phase::Waiting => match self.replacements_ready(snapshot, judge, effects) {
+                    Ok(true) => Phase::Rechecking,
+                    Ok(false) => return Verdict::Continue,
+                    Err(setback) => return Verdict::Abandon(setback),
+                },
+                Phase::Checking | Phase::Rechecking => {
+                    if !self.survey(snapshot, &claims, now, effects) {
+                        return Verdict::Continue;
+                    }
+                    let names: Vec<Symbol> = claims.iter().map(|claim| claim.name.clone()).collect();
+                    if let Some(objection) = judge.objection(&self.intent, &names) {
+                        return Verdict::Abandon(Setback::Objection(objection));
+                    }
+                    if self.phase == Phase::Checking && !self.intent.replacements.is_empty() {
+                        self.phase = Phase::Waiting;
+                        return Verdict::Launch;
+                    }
+                    match self.replacements_ready(snapshot, judge, effects) {
+                        Ok(true) => Phase::Committed { until: now + CHECK_VALIDITY },
+                        Ok(false) => Phase::Waiting,
+                        Err(setback) => return Verdict::Abandon(setback),
+                    }
+                }
+            };
+        }
+    }
+
+    /// Says whether the cache has been shown to know every pod on the nodes. A yes is used up by the asking.
+    fn survey(&mut self, snapshot: &Snapshot, claims: &[&Arc<Claim>], now: Time, effects: &mut Effects) -> bool {
+        let mut confirmed = true;
+        for node in claims.iter().filter_map(|claim| snapshot.node_of(claim)) {
+            confirmed &= self.surveys.entry(node.name.clone()).or_default().confirms(&node.name, now, effects);
+        }
+        if confirmed {
+            self.surveys.clear();
+        }
+        confirmed
+    }
+
+    fn replacements_ready(
+        &self,
+        snapshot: &Snapshot,
+        judge: &impl Judge,
+        effects: &mut Effects,
+    ) -> Result<bool, Setback> {
+        let mut ready = true;
+        for name in &self.intent.replacements {
+            let replacement = name.clone();
+            let Some(claim) = snapshot.claims().get(name).filter(|claim| !claim.is_leaving()) else {
+                return Err(Setback::ReplacementFailed { replacement });
+            };
+            if let Some(drift) = judge.drift(claim) {
+                let current = snapshot.pool_of(claim).map(|pool| snapshot.stamp_for(pool));
+                return Err(if claim.annotations.read::<Stamp>() == current {
+                    Setback::BornDrifted { replacement, drift }
+                } else {
+                    Setback::Superseded { replacement }
+                });
+            }
+            if !(claim.is_initialized() && snapshot.node_of(claim).is_some_and(|node| node.is_ready())) {
+                ready = false;
+                let message = "Waiting for the node to be ready before the nodes that it replaces are drained";
+                effects.notices.push(Subject::claim(claim).notice(EventReason::DisruptionWaitingReadiness, message));
+            }
+        }
+        Ok(ready)
+    }
+}
+
+fn is_marked(snapshot: &Snapshot, claim: &Claim) -> bool {
+    claim.annotations.has::<Intent>()
+        && claim.is_leaving()
+        && snapshot.node_of(claim).is_none_or(|node| node.has_taint(keys::DISRUPTED_TAINT))
+}

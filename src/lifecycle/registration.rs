@@ -1,0 +1,160 @@
+//! From a machine to a node that pods can use: registration, initialization and their timeouts.
+
+use super::turn::{Turn, add_finalizer};
+use super::{Cause, EventReason, Finding};
+use crate::model::{
+    Amount, Claim, Conditions, Effect, Node, ObjectKey, Pod, Seats, Snapshot, Span, Status, Symbol, Taint, keys,
+};
+
+/// How long a Ready node waits for a CSI driver. One that never comes must not keep the node from other pods.
+const CSI_WAIT: Span = Span::minutes(1);
+
+/// Below this share of an expected amount, Karpenter reports a node as inconsistent.
+const CONSISTENT_PERCENT: i128 = 90;
+
+impl Turn<'_> {
+    /// Gives the cause when the node will never be of use.
+    pub fn register(&mut self) -> Option<Cause> {
+        let launched = self.claim.status.conditions.true_since(Claim::LAUNCHED)?;
+        let cause = match self.join() {
+            Ok(()) => {
+                self.set_true(Claim::REGISTERED);
+                self.initialize()
+            }
+            Err(_) if self.claim.status.conditions.is_true(Claim::REGISTERED) => None,
+            Err((status, Finding { reason, message })) => {
+                self.set_condition(Claim::REGISTERED, status, &reason, &message);
+                self.set_condition(Claim::INITIALIZED, Status::Unknown, &reason, &message);
+                // A node that is being registered this very turn is not given up.
+                let joining = self.node.as_ref().is_some_and(|node| node.labels.is_true(keys::REGISTERED));
+                let overdue = self.reached(launched + self.policy.registration_timeout);
+                (overdue && !joining).then_some(Cause::RegistrationTimeout)
+            }
+        };
+        match self.claim.status.conditions.get(Claim::INITIALIZED).cloned() {
+            Some(waiting) if waiting.status != Status::True => {
+                self.set_condition(Conditions::READY, Status::Unknown, &waiting.reason, &waiting.message);
+            }
+            _ => self.set_true(Conditions::READY),
+        }
+        cause
+    }
+
+    fn join(&mut self) -> Result<(), (Status, Finding)> {
+        let not_found = || (Status::Unknown, Finding::new("NodeNotFound", "The machine's node has not joined yet"));
+        let (stored, id) = self.stored_node.zip(self.stored.status.provider_id.as_ref()).ok_or_else(not_found)?;
+        if self.snapshot.nodes_with_provider_id(id).nth(1).is_some() {
+            return Err((Status::False, Finding::new("MultipleNodesFound", format!("Several Nodes claim to be {id}"))));
+        }
+        self.node.iter_mut().for_each(|node| add_finalizer(&mut node.finalizers));
+        if !stored.labels.is_true(keys::REGISTERED) || stored.has_taint(keys::UNREGISTERED_TAINT) {
+            self.adopt(stored);
+            return Err(not_found());
+        }
+        if self.claim.status.node_name.as_ref() != Some(&stored.name) {
+            self.claim.status.node_name = Some(stored.name.clone());
+            self.tell(EventReason::Registered, format!("Node {} has joined", stored.name));
+        }
+        Ok(())
+    }
+
+    /// Gives the node what its claim promises, in the write that lets pods onto it.
+    ///
+    /// Startup taints are left as the kubelet set them: their agent may have taken one off already, for good.
+    fn adopt(&mut self, stored: &Node) {
+        if stored.has_taint(keys::UNREGISTERED_TAINT) {
+            self.begin_hold();
+        } else {
+            let message = format!("Node {} joined without the taint {}", stored.name, keys::UNREGISTERED_TAINT);
+            self.tell(EventReason::UnregisteredTaintMissing, message);
+        }
+        self.set_taint(Taint::new(keys::UNREGISTERED_TAINT, Effect::NoExecute), false);
+        if !stored.labels.is_true(keys::DO_NOT_SYNC_TAINTS) {
+            self.stored.spec.taints.iter().for_each(|taint| self.set_taint(taint.clone(), true));
+        }
+        let Some(node) = &mut self.node else { return };
+        node.taints.retain(|taint| taint.key != keys::UNREGISTERED_TAINT);
+        node.labels = node.labels.merged(&self.claim.labels).with(keys::REGISTERED, "true");
+        for (key, value) in self.claim.annotations.iter().filter(|(key, _)| !key.starts_with("tenon.dev/")) {
+            node.annotations.set(key.clone(), value.clone());
+        }
+    }
+
+    fn initialize(&mut self) -> Option<Cause> {
+        let node = self.stored_node?;
+        if !self.claim.is_initialized() {
+            if let Some(Finding { reason, message }) = self.unready(node) {
+                self.set_condition(Claim::INITIALIZED, Status::Unknown, &reason, &message);
+                let registered = self.claim.status.conditions.true_since(Claim::REGISTERED)?;
+                let in_use = self.snapshot.pods_on(&node.name).iter().any(|pod| pod.is_movable());
+                let overdue = self.reached(registered + self.policy.initialization_timeout);
+                return (overdue && !in_use).then_some(Cause::InitializationTimeout);
+            }
+            self.set_true(Claim::INITIALIZED);
+            self.tell(EventReason::Initialized, format!("Node {} is ready for pods", node.name));
+            self.check_consistency(node);
+        }
+        if let Some(node) = self.node.as_mut().filter(|node| !node.labels.is_true(keys::INITIALIZED)) {
+            node.labels = node.labels.with(keys::INITIALIZED, "true");
+        }
+        None
+    }
+
+    fn unready(&mut self, node: &Node) -> Option<Finding> {
+        let Some(ready) = node.conditions.true_since(Conditions::READY) else {
+            return Some(Finding::new("NodeNotReady", "The node is not Ready"));
+        };
+        let startup = |taint: &&Taint| self.claim.spec.startup_taints.iter().any(|other| other.same_as(taint));
+        if let Some(taint) = node.taints.iter().find(startup) {
+            return Some(Finding::new("StartupTaintsExist", format!("The startup taint {taint} is still there")));
+        }
+        if let Some(taint) = node.taints.iter().find(|taint| taint.is_temporary()) {
+            return Some(Finding::new("KnownEphemeralTaintsExist", format!("The taint {taint} is still there")));
+        }
+        if let Some((name, _)) = self.claim.requests.extended().find(|(name, _)| node.allocatable.get(name) == 0) {
+            return Some(Finding::new("ResourceNotRegistered", format!("The node does not offer {name} yet")));
+        }
+        // Until a driver has published its limit, the scheduler takes the node to attach any number of volumes.
+        let driver = missing_driver(self.snapshot, &self.claim, node)?;
+        let message = format!("The CSI driver {driver} has not published its limit yet");
+        (!self.reached(ready + CSI_WAIT)).then(|| Finding::new("VolumeLimitNotPublished", message))
+    }
+
+    fn check_consistency(&mut self, node: &Node) {
+        const KIND: &str = "ConsistentStateFound";
+        let expected = &self.stored.status.capacity;
+        let short = |(name, amount): &(&str, i64)| {
+            self.stored.requests.get(name) > 0
+                && i128::from(node.capacity.get(name)) * 100 < i128::from(*amount) * CONSISTENT_PERCENT
+        };
+        let Some((name, amount)) = expected.iter().find(short) else { return self.set_true(KIND) };
+        let (found, wanted) = (Amount(name, node.capacity.get(name)), Amount(name, amount));
+        let message = format!("The node has {found} of {name}, and {wanted} was expected");
+        self.set_condition(KIND, Status::False, "ConsistencyCheckFailed", &message);
+        self.tell(EventReason::FailedConsistencyCheck, message);
+    }
+}
+
+/// A CSI driver that the pods seated on the claim need, and that has not registered on its node.
+fn missing_driver(snapshot: &Snapshot, claim: &Claim, node: &Node) -> Option<Symbol> {
+    let mut with_volumes = snapshot.unbound_pods().filter(|pod| !pod.volume_claims.is_empty()).peekable();
+    with_volumes.peek()?;
+    let Seats(seats) = claim.annotations.read()?;
+    let registered = snapshot.csi_nodes.get(&node.name);
+    let seated = with_volumes.filter(|pod| seats.contains_key(&pod.workload));
+    let mut drivers = seated.flat_map(|pod| pod.volume_claims.iter().filter_map(|name| driver_of(snapshot, pod, name)));
+    drivers.find(|driver| registered.is_none_or(|csi| !csi.limits.contains_key(*driver))).cloned()
+}
+
+fn driver_of<'a>(snapshot: &'a Snapshot, pod: &Pod, volume_claim: &Symbol) -> Option<&'a Symbol> {
+    let claim = snapshot.volume_claims.get(&ObjectKey::new(pod.key.namespace.clone(), volume_claim.clone()))?;
+    if let Some(volume) = &claim.volume {
+        return snapshot.volumes.get(volume)?.driver.as_ref();
+    }
+    let class = match &claim.storage_class {
+        Some(name) => snapshot.storage_classes.get(name),
+        None => snapshot.storage_classes.values().find(|class| class.is_default),
+    };
+    // A CSI driver's name cannot hold a slash, and other provisioners' names do.
+    Some(&class?.provisioner).filter(|provisioner| !provisioner.contains('/'))
+}

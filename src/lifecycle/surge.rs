@@ -1,0 +1,71 @@
+//! Starts a pod's successor before the pod stops, for Deployments that ask for it.
+//!
+//! Taking off its `pod-template-hash` label releases the pod from its ReplicaSet, which makes another, while Services
+//! and PodDisruptionBudgets still select it. The Deployment is not touched. What the wait needs is kept in the pod's
+//! labels, and its node is being deleted, so any later controller finishes the job.
+
+use std::sync::Arc;
+
+use super::turn::Turn;
+use super::{Action, Edit, EventReason, Subject};
+use crate::model::{ObjectKey, Owner, Pod, Snapshot, Span, Symbol, Time, keys};
+
+/// When the pod was released, in seconds since 1970: a label cannot hold a colon.
+const SURGED_AT: &str = "tenon.dev/surged-at";
+/// How many pods its ReplicaSet had then.
+const SURGED_REPLICAS: &str = "tenon.dev/surged-replicas";
+
+/// The length of the random end of a generated name.
+const SUFFIX: usize = 5;
+
+/// The successor runs on another node, whose events do not wake this one.
+const POLL: Span = Span::seconds(1);
+
+impl Turn<'_> {
+    /// The next step for a pod that is due to leave, or none while it waits for its successor.
+    pub fn surge_or_evict(&mut self, pod: &Arc<Pod>) -> Option<Action> {
+        if let Some(hash) = pod.labels.get(keys::SURGED_FROM) {
+            return self.successor_is_ready_or_late(pod, hash).then(|| Action::EvictPod(pod.clone()));
+        }
+        let worth_it = pod.surge && pod.ready && matches!(pod.owner, Owner::ReplicaSet(_));
+        let Some(hash) = pod.labels.get(keys::POD_TEMPLATE_HASH).filter(|_| worth_it) else {
+            return Some(Action::EvictPod(pod.clone()));
+        };
+        let record = [
+            (keys::SURGED_FROM.into(), hash.clone()),
+            (SURGED_AT.into(), self.now.timestamp().to_string().into()),
+            (SURGED_REPLICAS.into(), replicas(self.snapshot, pod, hash).count().to_string().into()),
+        ];
+        let kept = pod.labels.iter().filter(|(key, _)| *key != keys::POD_TEMPLATE_HASH);
+        let labels = kept.map(|(key, value)| (key.clone(), value.clone())).chain(record).collect();
+        Some(Action::RelabelPod(Edit::new(pod, Pod { labels, ..Pod::clone(pod) })))
+    }
+
+    fn successor_is_ready_or_late(&mut self, pod: &Pod, hash: &Symbol) -> bool {
+        let number = |key| pod.labels.get(key).and_then(|text| text.parse::<u32>().ok());
+        let ready = replicas(self.snapshot, pod, hash).filter(|other| other.ready).count();
+        if ready >= number(SURGED_REPLICAS).unwrap_or(1).max(1) as usize {
+            return true;
+        }
+        let since = number(SURGED_AT).and_then(|seconds| Time::from_timestamp(seconds.into(), 0)).unwrap_or_default();
+        let late = self.reached(since + self.policy.surge_timeout);
+        if late {
+            let message = "The pod's successor did not become Ready in time, so the pod is evicted without it";
+            self.effects.notices.push(Subject::pod(pod).notice(EventReason::SurgeTimedOut, message));
+        } else {
+            self.reached(self.now + POLL);
+        }
+        late
+    }
+}
+
+/// The active pods of the ReplicaSet that made the pod. Their names differ only in the random end.
+fn replicas<'a>(snapshot: &'a Snapshot, pod: &'a Pod, hash: &'a Symbol) -> impl Iterator<Item = &'a Arc<Pod>> {
+    let name = &pod.key.name;
+    let prefix = name.get(..name.len().saturating_sub(SUFFIX)).unwrap_or_default();
+    let from = snapshot.pods().range(ObjectKey::new(pod.key.namespace.clone(), prefix)..);
+    let alike = from.take_while(move |(key, _)| key.namespace == pod.key.namespace && key.name.starts_with(prefix));
+    alike
+        .map(|(_, other)| other)
+        .filter(move |other| other.is_active() && other.labels.get(keys::POD_TEMPLATE_HASH) == Some(hash))
+}

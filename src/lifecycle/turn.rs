@@ -1,0 +1,161 @@
+//! One turn of one claim: every step edits a draft of the claim and its node, and the differences become writes.
+
+use std::sync::Arc;
+
+use super::{Action, Cause, Edit, Effects, EventReason, Finding, Policy, Progress, Subject};
+use crate::model::{Claim, Intent, Node, Snapshot, Status, Steering, Symbol, Taint, Time, keys};
+
+/// What the planners and the moves want of a claim.
+#[derive(Clone, Debug, Default)]
+pub struct Orders {
+    /// The move that is removing the claim.
+    pub intent: Option<Intent>,
+    /// That move has passed its last check.
+    pub committed: bool,
+    /// The claim is a replacement in a move that is under way.
+    pub awaited: bool,
+    /// The cloud has not yet said what it sells or what it makes of a class, so no launch or drift can be judged.
+    pub cloud_unknown: bool,
+    pub drift: Option<Finding>,
+    /// When draining starts whatever the budgets.
+    pub deadline: Option<Time>,
+    pub steering: Steering,
+    /// Pods have been bound to its node that the watch has not yet shown there.
+    pub bindings_unconfirmed: bool,
+    /// The claim stands in for a machine or a node that has none, and must not be written.
+    pub stand_in: bool,
+}
+
+pub(super) struct Turn<'a> {
+    pub snapshot: &'a Snapshot,
+    pub policy: &'a Policy,
+    pub orders: &'a Orders,
+    pub now: Time,
+    pub stored: &'a Arc<Claim>,
+    pub stored_node: Option<&'a Arc<Node>>,
+    pub claim: Claim,
+    pub node: Option<Node>,
+    pub progress: &'a mut Progress,
+    pub effects: Effects,
+}
+
+/// Takes the claim as far as it can go now.
+pub fn take_turn(
+    snapshot: &Snapshot,
+    policy: &Policy,
+    stored: &Arc<Claim>,
+    orders: &Orders,
+    progress: &mut Progress,
+    now: Time,
+) -> Effects {
+    let mut effects = Effects::default();
+    if !progress.writes.is_due(now, &mut effects) {
+        return effects;
+    }
+    let stored_node = snapshot.node_of(stored);
+    let (claim, node) = (Claim::clone(stored), stored_node.map(|node| Node::clone(node)));
+    let mut turn = Turn { snapshot, policy, orders, now, stored, stored_node, claim, node, progress, effects };
+    turn.note_fence();
+    let delete = match stored.deleted {
+        Some(since) => {
+            turn.terminate(since);
+            false
+        }
+        None => turn.live(),
+    };
+    turn.finish(delete)
+}
+
+impl Turn<'_> {
+    /// Says whether the claim is to be deleted.
+    fn live(&mut self) -> bool {
+        if self.stored_node.is_some_and(|node| node.deleted.is_some()) {
+            self.claim.annotations.remove(Cause::KEY);
+            return true;
+        }
+        if self.claim.fault.is_some() {
+            return false;
+        }
+        add_finalizer(&mut self.claim.finalizers);
+        let cause = self.removal_cause().or_else(|| self.launch()).or_else(|| self.register());
+        match cause {
+            Some(cause) => self.claim.annotations.set(Cause::KEY, cause.name()),
+            None => {
+                self.claim.annotations.remove(Cause::KEY);
+                self.tend_hold();
+                self.keep_up();
+            }
+        }
+        cause.is_some()
+    }
+
+    fn note_fence(&mut self) {
+        let fenced = self.stored_node.is_some_and(|node| node.has_taint(keys::DISRUPTED_TAINT));
+        self.progress.fenced_since = fenced.then(|| self.progress.fenced_since.unwrap_or(self.now));
+    }
+
+    /// A claim takes one write a turn. Its metadata goes first: the labels say what a provider ID stands for, and the
+    /// cause says what a deletion means.
+    fn finish(mut self, delete: bool) -> Effects {
+        let (stored, mut claim) = (self.stored, self.claim);
+        let status = std::mem::replace(&mut claim.status, stored.status.clone());
+        let claim_write = if self.orders.stand_in {
+            None
+        } else if claim != **stored {
+            Some(Action::UpdateClaim(Edit::new(stored, claim)))
+        } else if delete {
+            Some(Action::DeleteClaim(stored.clone()))
+        } else {
+            (status != stored.status).then(|| Action::UpdateClaimStatus(Edit::new(stored, Claim { status, ..claim })))
+        };
+        let node_write = self.stored_node.zip(self.node).filter(|(old, new)| ***old != *new).map(|(old, new)| {
+            let registers = new.labels.is_true(keys::REGISTERED) && !old.labels.is_true(keys::REGISTERED);
+            Action::UpdateNode { edit: Edit::new(old, new), owner: registers.then(|| stored.clone()) }
+        });
+        for write in claim_write.into_iter().chain(node_write) {
+            self.progress.writes.send(write, self.now, &mut self.effects);
+        }
+        self.effects
+    }
+
+    pub fn reached(&mut self, time: Time) -> bool {
+        self.effects.reached(time, self.now)
+    }
+
+    pub fn set_condition(&mut self, kind: &str, status: Status, reason: &str, message: &str) {
+        self.claim.status.conditions.set(kind, status, reason, message, self.now);
+    }
+
+    pub fn set_true(&mut self, kind: &str) {
+        if !self.claim.status.conditions.is_true(kind) {
+            self.set_condition(kind, Status::True, kind, "");
+        }
+    }
+
+    pub fn set_taint(&mut self, taint: Taint, wanted: bool) {
+        let Some(node) = &mut self.node else { return };
+        if !wanted {
+            node.taints.retain(|other| !other.same_as(&taint));
+        } else if !node.taints.iter().any(|other| other.same_as(&taint)) {
+            node.taints.push(taint);
+        }
+    }
+
+    pub fn tell(&mut self, reason: EventReason, message: impl Into<String>) {
+        self.effects.notices.push(Subject::claim(self.stored).notice(reason, message));
+    }
+
+    pub fn tell_node(&mut self, reason: EventReason, message: impl Into<String>) {
+        self.effects.notices.extend(self.stored_node.map(|node| Subject::node(node).notice(reason, message)));
+    }
+}
+
+pub(super) fn has_finalizer(finalizers: &[Symbol]) -> bool {
+    finalizers.iter().any(|finalizer| finalizer == keys::FINALIZER)
+}
+
+pub(super) fn add_finalizer(finalizers: &mut Vec<Symbol>) {
+    if !has_finalizer(finalizers) {
+        finalizers.push(keys::FINALIZER.into());
+    }
+}
