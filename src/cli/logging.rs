@@ -41,7 +41,9 @@ impl LogArgs {
             Level::Error => LevelFilter::ERROR,
         };
         // Other crates log every request at the lower levels.
-        let ours = |_| EnvFilter::new(format!("{},tenon={level}", level.min(LevelFilter::WARN)));
+        // kube also logs each failed request, which its caller reports better.
+        let others = level.min(LevelFilter::WARN);
+        let ours = |_| EnvFilter::new(format!("{others},kube_client::client=off,tenon={level}"));
         let colour = anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
         let logs = tracing_subscriber::fmt()
             .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(ours))

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::Engine;
 use super::agenda::Task;
 use crate::lifecycle::{Action, Effects, Outcome, Retry, class_fault, tend_class};
-use crate::model::{Change, ClassReport, Conditions, NodeClass, Status, Symbol, Time};
+use crate::model::{Change, ClassReport, Conditions, NodeClass, Span, Status, Symbol, Time};
+
+/// Pods wait while a class is not ready, so it is inspected more often.
+const UNREADY_REFRESH: Span = Span::seconds(30);
 
 #[derive(Debug, Default)]
 pub(super) struct ClassState {
@@ -108,6 +111,15 @@ impl Engine {
         }
     }
 
+    /// For a launch that has shown the last report to be out of date. Nothing is judged until the next is in.
+    pub(super) fn doubt_class(&mut self, name: &Symbol) {
+        if let Some(state) = self.classes.get_mut(name) {
+            (state.report, state.error) = (None, None);
+            state.inspection.hurry();
+            self.agenda.now(Task::Class(name.clone()));
+        }
+    }
+
     pub(super) fn tend_class(&mut self, name: &Symbol, now: Time) {
         let Some(state) = self.classes.get_mut(name) else { return };
         let mut effects = Effects::default();
@@ -133,7 +145,9 @@ impl Engine {
         let mut news = state.report.is_none() && state.error.is_none();
         state.error = outcome.error();
         if let Outcome::Inspected(report) = outcome {
-            state.inspection.wait_until(now + self.options.pacing.cloud_refresh);
+            let refresh = self.options.pacing.cloud_refresh;
+            let unready = class_fault(&state.stored, Some(report)).is_some();
+            state.inspection.wait_until(now + if unready { refresh.min(UNREADY_REFRESH) } else { refresh });
             state.report = Some(report.clone());
             let catalogs = &mut self.snapshot.class_catalogs;
             news |= catalogs.remove(name) != report.catalog;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Engine;
 use super::agenda::Task;
-use crate::disruption::Blocked;
+use crate::disruption::{Blocked, Obstacle};
 use crate::lifecycle::{DISRUPTABLE, EventReason, Finding, Subject};
 use crate::model::{Span, Symbol, Time};
 
@@ -80,6 +80,11 @@ impl Engine {
     }
 }
 
-fn event_reason(_blocked: &Blocked) -> EventReason {
-    EventReason::DisruptionBlocked
+fn event_reason(blocked: &Blocked) -> EventReason {
+    let is_budget = matches!(blocked.obstacle, Obstacle::Budget(_));
+    if blocked.obstacle.concerns_consolidation_only() && !is_budget {
+        EventReason::Unconsolidatable
+    } else {
+        EventReason::DisruptionBlocked
+    }
 }

@@ -4,7 +4,7 @@ use super::agenda::Task;
 use super::versions::{Revision, identify};
 use super::{CommandId, Engine};
 use crate::lifecycle::{Action, Cause, EventReason, Outcome, Progress, Subject, cache_agrees};
-use crate::model::{Change, CloudError, OfferingKey, Shortage, Span, Symbol, Time};
+use crate::model::{Change, CloudError, LaunchRequest, NodeClass, OfferingKey, Shortage, Span, Symbol, Time};
 
 /// How long an offering is passed over when the cloud refuses it and names no time. Karpenter's figure on AWS.
 const SHORTAGE: Span = Span::minutes(3);
@@ -76,6 +76,9 @@ impl Engine {
             (Action::Launch(request), Outcome::CloudFailed(CloudError::Unavailable { shortages, .. })) => {
                 return self.note_shortages(&request.offering, shortages, now);
             }
+            (Action::Launch(LaunchRequest { class: Some(class), .. }), _) if contradicts(outcome, class) => {
+                return self.doubt_class(&class.name);
+            }
             (Action::EvictPod(pod), Outcome::Accepted) => {
                 let cause = cause().map_or_else(|| "its node was deleted".to_owned(), |cause| cause.to_string());
                 (pod, EventReason::Evicted, format!("Evicted pod: {cause}"))
@@ -127,4 +130,13 @@ fn changed_nothing(action: &Action, outcome: &Outcome) -> bool {
     let (Outcome::Written(change) | Outcome::Stale(change)) = outcome else { return false };
     let after = identify(change).and_then(|(_, revision)| revision);
     after.zip(target(action)).is_some_and(|(after, before)| after.version <= before.version)
+}
+
+/// Whether a launch went otherwise than the class's status would have it: a subnet has filled, or an image is new.
+fn contradicts(outcome: &Outcome, class: &NodeClass) -> bool {
+    let is_new = |image: &Symbol| !class.images.iter().any(|known| known.eq_ignore_ascii_case(image));
+    match outcome {
+        Outcome::Launched(machine) => !class.images.is_empty() && machine.image_id.as_ref().is_some_and(is_new),
+        other => matches!(other, Outcome::CloudFailed(CloudError::Refused { .. })),
+    }
 }
