@@ -7,10 +7,11 @@ use kube::core::cel::CompiledSchema;
 use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
 
-use super::{claim, node_class, pool};
+use super::{buffer, claim, node_class, overlay, pool};
 
 /// Every kind that Tenon defines.
-pub static DEFINITIONS: [&Definition; 3] = [&pool::DEFINITION, &claim::DEFINITION, &node_class::DEFINITION];
+pub static DEFINITIONS: [&Definition; 5] =
+    [&pool::DEFINITION, &claim::DEFINITION, &node_class::DEFINITION, &overlay::DEFINITION, &buffer::DEFINITION];
 
 pub struct Definition {
     pub group: &'static str,

@@ -4,6 +4,7 @@
 //! JSON into a model value and never fails: what cannot be read becomes that value's `fault`.
 
 pub mod admission;
+pub mod buffer;
 pub mod claim;
 mod condition;
 mod definition;
@@ -15,12 +16,14 @@ pub mod metadata;
 mod names;
 pub mod node_class;
 mod node_spec;
+pub mod overlay;
 pub mod pool;
 pub mod quantity;
 pub mod requirement;
 mod schema;
 pub mod taint;
 pub mod time;
+mod vetted;
 
 pub use definition::{DEFINITIONS, Definition, crds};
 pub use field::FieldError;

@@ -109,7 +109,11 @@ impl InputArgs {
         }
         add_files(&mut inventory, files)?;
         let now = self.now.or(inventory.taken_at()).unwrap_or(clock);
-        let (snapshot, warnings) = inventory.finish()?;
+        let (mut snapshot, mut warnings) = inventory.finish()?;
+        let settings = Settings { foreign_classes: true, ..self.settings.settings() };
+        unedited.iter_mut().chain([&mut snapshot]).for_each(|own| own.apply_overlays(&settings.gates));
+        let conflicts = snapshot.overlaid.conflicts.iter();
+        warnings.extend(conflicts.map(|(name, conflict)| format!("NodeOverlay {name}: spec.weight: {conflict}")));
         warnings.iter().take(WARNINGS_SHOWN).for_each(output::warning);
         if warnings.len() > WARNINGS_SHOWN {
             output::warning(format_args!("and {} more", warnings.len() - WARNINGS_SHOWN));
@@ -117,7 +121,7 @@ impl InputArgs {
         warn_of_unknown_types(&snapshot);
         let (nodes, pods) = (snapshot.nodes().len(), snapshot.pods().len());
         tracing::debug!(seconds = began.elapsed().as_secs_f64(), nodes, pods, "read the input");
-        Ok(Input { snapshot, unedited, settings: Settings { foreign_classes: true, ..self.settings.settings() }, now })
+        Ok(Input { snapshot, unedited, settings, now })
     }
 }
 

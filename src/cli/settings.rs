@@ -19,8 +19,8 @@ pub struct SettingsArgs {
     /// Whether pods are bound to the new nodes that were planned for them
     #[arg(long, env = "STEERING", value_name = "MODE", default_value = "bind", ignore_case = true)]
     steering: SteeringMode,
-    /// Name=true or Name=false, separated by commas. On: Drift, ReservedCapacity, StaticCapacity. Off: NodeRepair,
-    /// SpotToSpotConsolidation. Other names are ignored
+    /// Name=true or Name=false, separated by commas. On: CapacityBuffer, Drift, NodeOverlay, ReservedCapacity,
+    /// StaticCapacity. Off: NodeRepair, SpotToSpotConsolidation. Other names are ignored
     #[arg(long, env = "FEATURE_GATES", value_name = "GATES", value_parser = gates)]
     feature_gates: Option<Gates>,
     /// Pods of a lower priority launch nothing and keep no node
@@ -134,6 +134,8 @@ fn gates(text: &str) -> Result<Gates, String> {
             "noderepair" => gates.node_repair = is_on,
             "spottospotconsolidation" => gates.spot_to_spot = is_on,
             "reservedcapacity" => gates.reserved_capacity = is_on,
+            "nodeoverlay" => gates.node_overlay = is_on,
+            "capacitybuffer" => gates.capacity_buffer = is_on,
             "staticcapacity" => gates.static_capacity = is_on,
             _ => {}
         }

@@ -40,14 +40,16 @@ pub fn item(document: &Document) -> Result<Option<Value>, Problem> {
     let Ok(Value::Object(mut fields)) = serde_json::to_value(object) else {
         return Err(document.problem("it is nested too deeply to be saved"));
     };
-    if matches!(kind, Kind::Pool | Kind::NodeClass | Kind::Claim) {
+    if matches!(kind, Kind::Pool | Kind::NodeClass | Kind::Claim | Kind::Overlay | Kind::Buffer) {
         fields.retain(|name, _| ["metadata", "spec", "status"].contains(&name.as_str()));
         if let Some(Value::Object(spec)) = fields.get_mut("spec") {
             spec.remove("tags");
         }
     } else {
         drop_empty(&mut fields);
-        let template = fields.get_mut("spec").and_then(|spec| spec.pointer_mut("/template/metadata"));
+        let (field, pointer) =
+            if kind == Kind::PodTemplate { ("template", "/metadata") } else { ("spec", "/template/metadata") };
+        let template = fields.get_mut(field).and_then(|field| field.pointer_mut(pointer));
         template.and_then(Value::as_object_mut).into_iter().for_each(cut_metadata);
     }
     if let Value::Object(metadata) = fields.entry("metadata").or_insert_with(|| json!({})) {

@@ -23,6 +23,9 @@ pub enum Kind {
     StorageClass,
     CsiNode,
     Attachment,
+    Overlay,
+    Buffer,
+    PodTemplate,
     Deployment,
     ReplicaSet,
     StatefulSet,
@@ -51,10 +54,13 @@ impl Kind {
         Self::StorageClass,
         Self::CsiNode,
         Self::Attachment,
+        Self::Overlay,
+        Self::Buffer,
     ];
     /// What admission applies to a pod that is made from a file's template.
     pub const ADMISSION: &[Self] = &[Self::PriorityClass, Self::RuntimeClass];
-    const FILES_ONLY: &[Self] = &[Self::Deployment, Self::ReplicaSet, Self::StatefulSet, Self::Job, Self::SnapshotInfo];
+    const FILES_ONLY: &[Self] =
+        &[Self::PodTemplate, Self::Deployment, Self::ReplicaSet, Self::StatefulSet, Self::Job, Self::SnapshotInfo];
 
     pub fn all() -> impl Iterator<Item = Self> {
         Self::WATCHED.iter().chain(Self::ADMISSION).chain(Self::FILES_ONLY).copied()
@@ -78,6 +84,9 @@ impl Kind {
             Self::StorageClass => ("storage.k8s.io/v1", "StorageClass", "storageclasses"),
             Self::CsiNode => ("storage.k8s.io/v1", "CSINode", "csinodes"),
             Self::Attachment => ("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments"),
+            Self::Overlay => ("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays"),
+            Self::Buffer => ("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers"),
+            Self::PodTemplate => ("v1", "PodTemplate", "podtemplates"),
             Self::Deployment => ("apps/v1", "Deployment", "deployments"),
             Self::ReplicaSet => ("apps/v1", "ReplicaSet", "replicasets"),
             Self::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets"),
@@ -111,7 +120,7 @@ impl Kind {
     pub fn is_namespaced(self) -> bool {
         use Kind::*;
         matches!(self, Pod | DaemonSet | LimitRange | Pdb | Service | VolumeClaim)
-            || matches!(self, Deployment | ReplicaSet | StatefulSet | Job)
+            || matches!(self, Buffer | PodTemplate | Deployment | ReplicaSet | StatefulSet | Job)
     }
 
     pub fn is_named(self) -> bool {
@@ -120,7 +129,7 @@ impl Kind {
 
     /// Whether a cluster may lack the kind's CRD and still be served.
     pub fn is_optional(self) -> bool {
-        self == Self::NodeClass
+        matches!(self, Self::NodeClass | Self::Overlay | Self::Buffer)
     }
 
     /// The kind that a manifest names, or `None` for one that Tenon has no use for. One of Tenon's kinds with a slip
@@ -159,7 +168,9 @@ impl Kind {
             Self::StorageClass => Change::StorageClass(key.name, None),
             Self::CsiNode => Change::CsiNode(key.name, None),
             Self::Attachment => Change::Attachment(key.name, None),
-            Self::Deployment | Self::ReplicaSet | Self::StatefulSet | Self::Job => return None,
+            Self::Overlay => Change::Overlay(key.name, None),
+            Self::Buffer => Change::Buffer(key, None),
+            Self::PodTemplate | Self::Deployment | Self::ReplicaSet | Self::StatefulSet | Self::Job => return None,
             Self::PriorityClass | Self::RuntimeClass | Self::SnapshotInfo => return None,
         })
     }

@@ -7,7 +7,7 @@ use kube::Client;
 use kube::api::ListParams;
 
 use super::served::{PAGE_SIZE, Served, is_absent};
-use super::{Document, Kind};
+use super::{Document, Kind, buffers};
 use crate::model::{Change, Pod};
 
 /// The pods that are bound to a node at this moment. A watch may lag, and a pod that it has yet to show would be
@@ -32,7 +32,14 @@ pub async fn list_all(client: &Client, mut take: impl FnMut(Document) -> anyhow:
                 Err(error) if is_absent(&error) => break,
                 list => list.with_context(|| format!("cannot list the cluster's {}", kind.resource().plural))?,
             };
-            list.items.into_iter().try_for_each(|served| take(served.into_document(kind)))?;
+            for served in list.items {
+                if let Some(Change::Buffer(_, Some(buffer))) =
+                    (kind == Kind::Buffer).then(|| served.change(kind)).flatten()
+                {
+                    buffers::fetch_source(client, &buffer).await?.into_iter().try_for_each(&mut take)?;
+                }
+                take(served.into_document(kind))?;
+            }
             page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
             if page.continue_token.is_none() {
                 break;

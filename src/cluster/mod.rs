@@ -3,6 +3,7 @@
 //! The controller follows a cluster with [`watch`]. The read-only commands gather [`Document`]s, from [`files`] or
 //! from [`list_all`], in an [`Inventory`].
 
+mod buffers;
 pub mod catalog;
 mod document;
 pub mod export;

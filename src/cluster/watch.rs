@@ -10,8 +10,10 @@ use kube::runtime::watcher::{self, DefaultBackoff, Event};
 use rustc_hash::FxHashSet;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
+use tokio::time::MissedTickBehavior;
 
 use super::Kind;
+use super::buffers::{self, Resolver};
 use super::served::{PAGE_SIZE, Served, is_absent};
 use crate::model::{Change, ObjectKey};
 
@@ -83,8 +85,18 @@ async fn follow(client: Client, kind: Kind, feed: Feed) -> Option<()> {
         || watcher::watcher(Served::api(&client, kind), watcher::Config::default().page_size(PAGE_SIZE)).boxed();
     let (mut events, mut known, mut backoff) = (start(), Known::new(kind), DefaultBackoff::default());
     let (mut failures, mut absent) = (0, false);
+    let mut resolver = Resolver::default();
+    let mut refresh = tokio::time::interval(buffers::REFRESH);
+    refresh.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        match events.next().await? {
+        let next = tokio::select! {
+            next = events.next() => next?,
+            _ = refresh.tick(), if !resolver.is_empty() => {
+                feed.send(resolver.complete(&client, resolver.known()).await).await?;
+                continue;
+            }
+        };
+        match next {
             Ok(event) => {
                 let (begins, ends) = (matches!(event, Event::Init), matches!(event, Event::InitDone));
                 if !begins {
@@ -92,14 +104,14 @@ async fn follow(client: Client, kind: Kind, feed: Feed) -> Option<()> {
                 } else if !absent {
                     feed.set_listed(kind, false).await?;
                 }
-                feed.send(known.changes(event)).await?;
+                feed.send(resolver.complete(&client, known.changes(event)).await).await?;
                 if ends {
                     feed.set_listed(kind, true).await?;
                 }
             }
             Err(watcher::Error::InitialListFailed(error)) if kind.is_optional() && is_absent(&error) => {
                 absent = true;
-                feed.send(known.changes(Event::InitDone)).await?;
+                feed.send(resolver.complete(&client, known.changes(Event::InitDone)).await).await?;
                 feed.set_listed(kind, true).await?;
                 tokio::time::sleep(ABSENT_RETRY).await;
             }

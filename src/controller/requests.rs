@@ -126,6 +126,13 @@ impl Requester {
             Action::UpdateClassStatus(Edit { old, new }) => {
                 self.patch(class(&old.name), old.version, json!({"status": api::node_class::status(new)})).await
             }
+            Action::UpdateOverlay(new) => {
+                self.patch(Target::named(Kind::Overlay, &new.name), new.version, api::overlay::patch(new)).await
+            }
+            Action::UpdateBuffer(new) => {
+                let target = Target { kind: Kind::Buffer, key: new.key.clone() };
+                self.patch(target, new.version, api::buffer::patch(new)).await
+            }
             Action::RelabelPod(edit) => self.patch(Target::pod(&edit.old), edit.old.version, patch::pod(edit)).await,
             Action::EvictPod(pod) => self.evict(pod).await,
             Action::DeletePod { pod, grace } => {

@@ -10,6 +10,7 @@ pub mod drift;
 pub mod expiry;
 #[cfg(test)]
 mod fleet;
+mod headroom;
 mod ledger;
 mod obstacle;
 mod planner;
@@ -24,6 +25,7 @@ mod surplus;
 mod tests;
 mod worth;
 
+pub use headroom::plan;
 pub use obstacle::Obstacle;
-pub use planner::{Blocked, Disruption, PoolBudget, plan};
+pub use planner::{Blocked, Disruption, PoolBudget};
 pub use recheck::recheck;

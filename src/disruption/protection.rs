@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{ObjectKey, Pdb, Pod, Selector, Snapshot, Symbol};
+use crate::model::{ObjectKey, Owner, Pdb, Pod, Selector, Snapshot, Symbol};
 
 /// The snapshot's PodDisruptionBudgets, by the labels that they select. Build it once for a pass.
 pub struct PdbIndex<'a> {
@@ -63,7 +63,8 @@ impl<'a> PdbIndex<'a> {
     }
 
     fn places(&self, pod: &Pod) -> Vec<usize> {
-        let Some(namespace) = self.by_namespace.get(&pod.key.namespace) else { return Vec::new() };
+        let is_real = !matches!(pod.owner, Owner::Buffer(_));
+        let Some(namespace) = self.by_namespace.get(&pod.key.namespace).filter(|_| is_real) else { return Vec::new() };
         let mut places = namespace.unanchored.clone();
         pod.labels.iter().for_each(|label| places.extend(namespace.by_label.get(&label).into_iter().flatten()));
         places.retain(|place| self.pdbs[*place].1.selector.matches(&pod.labels));

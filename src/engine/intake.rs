@@ -47,9 +47,10 @@ impl Engine {
         }
         // A budget's status moves with every pod that it covers, and makes room for none.
         let may_make_room = !matches!(change, Change::Pdb(..));
+        let is_addon = matches!(change, Change::Overlay(..) | Change::Buffer(..));
         if self.snapshot.apply(change) && self.started {
             node.iter().for_each(|node| self.revisit_node(node));
-            if may_make_room && !self.provisioner.plan.unschedulable.is_empty() {
+            if is_addon || (may_make_room && !self.provisioner.plan.unschedulable.is_empty()) {
                 self.provision_soon(now);
             }
             self.plans_are_stale(now);

@@ -121,6 +121,7 @@ impl Engine {
 
     /// Does all that is due.
     pub fn step(&mut self, now: Time) -> Output {
+        self.snapshot.apply_overlays(&self.options.settings.gates);
         while let Some(task) = self.agenda.take_due(now) {
             match task {
                 Task::Catalog => self.fetch_catalog(now),

@@ -4,6 +4,7 @@
 //! their outcomes. `tenon run` does that against a cluster, and `tenon simulate` in virtual time. The engine works
 //! only on what has changed or fallen due, and a new one may replace it at any moment.
 
+mod addons;
 mod agenda;
 mod announcer;
 mod claims;

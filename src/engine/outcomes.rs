@@ -13,6 +13,9 @@ impl Engine {
     /// Reports how a command ended.
     pub fn complete(&mut self, id: CommandId, outcome: Outcome, now: Time) {
         let Some((task, action)) = self.in_flight.remove(&id) else { return };
+        if matches!(action, Action::UpdateOverlay(_) | Action::UpdateBuffer(_)) {
+            return self.addon_report_ended(&outcome, now);
+        }
         let outcome = if changed_nothing(&action, &outcome) {
             // Otherwise the same write would follow at once, for ever.
             Outcome::Failed("the API server did not store the change".to_owned())
@@ -122,6 +125,7 @@ fn target(action: &Action) -> Option<Revision> {
         UpdateClass(edit) | UpdateClassStatus(edit) => Revision::anonymous(edit.old.version),
         RelabelPod(edit) => Revision::new(&edit.old.uid, edit.old.version),
         EvictPod(pod) | DeletePod { pod, .. } | BindPod { pod, .. } => Revision::new(&pod.uid, pod.version),
+        UpdateOverlay(_) | UpdateBuffer(_) => return None,
         ReadNode(_) | Launch(_) | DeleteMachine(_) | ListMachines | FetchCatalog | InspectClass(_) => return None,
     })
 }

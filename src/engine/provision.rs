@@ -49,7 +49,9 @@ impl Engine {
     pub(super) fn plans_are_stale(&mut self, now: Time) {
         let Provisioner { plan, stale, planned, .. } = &mut self.provisioner;
         *stale = true;
-        if !(plan.launches.is_empty() && plan.existing.is_empty() && plan.unschedulable.is_empty()) {
+        let is_idle = plan.launches.is_empty() && plan.existing.is_empty() && plan.unschedulable.is_empty();
+        // A pod that takes a buffer's room is never pending, so nothing else would refill it.
+        if !is_idle || !self.snapshot.buffers.is_empty() {
             self.agenda.at(Task::Provision, now.max(*planned + self.options.pacing.batch_max));
         }
         self.disrupt_soon(now);
@@ -83,6 +85,7 @@ impl Engine {
         if self.options.dry_run {
             return;
         }
+        self.report_on_addons(now);
         let claims: Vec<_> = launches.iter().filter_map(|launch| Some((self.launch(launch, now)?, launch))).collect();
         self.follow_nominations(&claims, now);
         let pauses = self.snapshot.pools.values().filter_map(|pool| pool.annotations.read::<LaunchBackoff>());

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Notice;
 use crate::model::{
-    Catalog, Change, Claim, ClassReport, CloudError, Deletion, LaunchRequest, Machine, MachineRef, Node, NodeClass,
-    Pod, Pool, Span, Symbol, Time,
+    Buffer, Catalog, Change, Claim, ClassReport, CloudError, Deletion, LaunchRequest, Machine, MachineRef, Node,
+    NodeClass, Overlay, Pod, Pool, Span, Symbol, Time,
 };
 
 /// A change to one object. It applies only while the object is still at `old`'s version, so a decision taken on a
@@ -45,6 +45,10 @@ pub enum Action {
     UpdateClass(Edit<NodeClass>),
     /// Conditions, images and the Kubernetes version. `Written`.
     UpdateClassStatus(Edit<NodeClass>),
+    /// Its record of the spec if that is due, or else its status; only at its version. `Written`.
+    UpdateOverlay(Arc<Overlay>),
+    /// Likewise. `Written`.
+    UpdateBuffer(Arc<Buffer>),
     /// Labels. `Written`.
     RelabelPod(Edit<Pod>),
     /// Through the Eviction API, and only at this version: the pod may have become protected since. `Accepted`.
@@ -81,6 +85,8 @@ impl Action {
             Self::UpdatePoolStatus(_) => "update_nodepool_status",
             Self::UpdateClass(_) => "update_nodeclass",
             Self::UpdateClassStatus(_) => "update_nodeclass_status",
+            Self::UpdateOverlay(_) => "update_nodeoverlay",
+            Self::UpdateBuffer(_) => "update_capacitybuffer",
             Self::RelabelPod(_) => "relabel_pod",
             Self::EvictPod(_) => "evict_pod",
             Self::DeletePod { .. } => "delete_pod",
@@ -103,6 +109,8 @@ impl Action {
             Self::UpdatePool(edit) | Self::UpdatePoolStatus(edit) => &edit.old.name,
             Self::UpdateClass(edit) | Self::UpdateClassStatus(edit) => &edit.old.name,
             Self::InspectClass(class) => &class.name,
+            Self::UpdateOverlay(overlay) => &overlay.name,
+            Self::UpdateBuffer(buffer) => &buffer.key.name,
             Self::RelabelPod(edit) => &edit.old.key.name,
             Self::EvictPod(pod) | Self::DeletePod { pod, .. } | Self::BindPod { pod, .. } => &pod.key.name,
             Self::ReadNode(name) => name,

@@ -74,7 +74,7 @@ impl Turn<'_> {
     }
 
     fn ask_cloud(&mut self) -> Option<Cause> {
-        let catalog = self.snapshot.catalog_for(&self.stored.spec);
+        let catalog = self.snapshot.catalog_of_claim(self.stored);
         let permitted = permitted_offerings(catalog, self.stored);
         let repeat = self.progress.unanswered.as_ref().and_then(|key| catalog.find(key));
         let in_stock =
@@ -95,6 +95,7 @@ impl Turn<'_> {
             claim_uid: claim.uid.clone(),
             pool: claim.pool().cloned(),
             offering: offering.key.clone(),
+            extended: catalog.type_of(offering).capacity.extended().collect(),
             class: self.snapshot.class_of(&claim.spec).cloned(),
             labels: claim.labels.merged(&chosen_labels(claim)).merged(&catalog.labels(offering)),
             taints: claim.spec.taints.iter().chain(&claim.spec.startup_taints).cloned().chain([unregistered]).collect(),

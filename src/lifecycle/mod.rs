@@ -4,6 +4,7 @@
 //! may be lost between two of them. Nothing here does I/O: the answers are [`Action`]s.
 
 mod action;
+mod addons;
 mod blueprint;
 mod cause;
 mod class;
@@ -24,6 +25,7 @@ mod turn;
 mod upkeep;
 
 pub use action::{Action, Edit, Effects, Outcome};
+pub use addons::{tend_buffer, tend_overlay};
 pub use blueprint::claim_for;
 pub use cause::Cause;
 pub use class::{class_fault, tend_class};

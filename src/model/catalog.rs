@@ -139,6 +139,11 @@ impl Catalog {
                 }));
             }
         }
+        Self::with_offerings(types, offerings)
+    }
+
+    /// `types` are by name already, and the offerings may have prices of their own.
+    pub(super) fn with_offerings(types: Vec<InstanceType>, mut offerings: Vec<Offering>) -> Self {
         offerings.sort_by_key(|offering| (offering.price, offering.key.capacity_type));
         let mut by_label: BTreeMap<Symbol, BTreeMap<Symbol, OfferingSet>> = BTreeMap::new();
         for (index, offering) in offerings.iter().enumerate() {
@@ -177,9 +182,10 @@ impl Catalog {
         of_type.ones().map(|index| &self.offerings[index]).find(|offering| offering.key == *key)
     }
 
-    /// What a running machine costs. Prices hold for a region, so its zone need not be on sale.
+    /// What a running machine costs. Its zone need not be on sale: only an overlay prices zones apart.
     pub fn price(&self, key: &OfferingKey) -> Option<Price> {
-        self.instance_type(&key.instance_type)?.prices.get(&key.capacity_type).copied()
+        let regional = || self.instance_type(&key.instance_type)?.prices.get(&key.capacity_type).copied();
+        self.find(key).map(|offering| offering.price).or_else(regional)
     }
 
     /// The labels of a machine bought through this offering.

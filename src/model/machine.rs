@@ -67,6 +67,9 @@ pub struct LaunchRequest {
     pub claim_uid: Symbol,
     pub pool: Option<Symbol>,
     pub offering: OfferingKey,
+    /// The extended resources that plans expect of it, a NodeOverlay's included. The simulated cloud publishes them,
+    /// as a device plugin would.
+    pub extended: Resources,
     /// `None` for the provider's defaults.
     pub class: Option<Arc<NodeClass>>,
     /// The labels that the kubelet registers with: the claim's and the offering's.

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or knows a Kubernetes client type.
 
 mod annotations;
+mod buffer;
 mod catalog;
 mod claim;
 mod condition;
@@ -13,6 +14,7 @@ mod labels;
 mod launch;
 mod machine;
 mod node;
+mod overlay;
 mod pod;
 mod pod_class;
 mod pool;
@@ -25,10 +27,12 @@ mod settings;
 mod snapshot;
 mod symbol;
 mod taint;
+mod vetted;
 mod volume;
 mod workload;
 
 pub use annotations::*;
+pub use buffer::*;
 pub use catalog::*;
 pub use claim::*;
 pub use condition::*;
@@ -37,6 +41,7 @@ pub use labels::*;
 pub use launch::*;
 pub use machine::*;
 pub use node::*;
+pub use overlay::*;
 pub use pod::*;
 pub use pod_class::*;
 pub use pool::*;
@@ -49,6 +54,7 @@ pub use settings::*;
 pub use snapshot::*;
 pub use symbol::*;
 pub use taint::*;
+pub use vetted::*;
 pub use volume::*;
 pub use workload::*;
 

@@ -64,6 +64,8 @@ pub enum Owner {
     Job(Symbol),
     /// A mirror pod.
     Node,
+    /// A CapacityBuffer's chunk, which exists only in plans.
+    Buffer(Symbol),
     Other,
 }
 

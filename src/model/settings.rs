@@ -79,10 +79,20 @@ pub struct Gates {
     pub spot_to_spot: bool,
     pub reserved_capacity: bool,
     pub static_capacity: bool,
+    pub node_overlay: bool,
+    pub capacity_buffer: bool,
 }
 
 impl Default for Gates {
     fn default() -> Self {
-        Self { drift: true, node_repair: false, spot_to_spot: false, reserved_capacity: true, static_capacity: true }
+        Self {
+            drift: true,
+            node_repair: false,
+            spot_to_spot: false,
+            reserved_capacity: true,
+            static_capacity: true,
+            node_overlay: true,
+            capacity_buffer: true,
+        }
     }
 }

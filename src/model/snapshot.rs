@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    Attachment, Catalog, Claim, CsiNode, DaemonSet, Labels, LimitRange, Node, NodeClass, NodeSpec, ObjectKey, Pdb, Pod,
-    Pool, Price, Profile, Resources, Selector, Shortage, Stamp, StorageClass, Symbol, Time, Volume, VolumeClaim, keys,
+    Attachment, Buffer, Catalog, Claim, CsiNode, DaemonSet, Gates, Labels, LimitRange, Node, NodeClass, NodeSpec,
+    ObjectKey, Overlaid, Overlay, Pdb, Pod, Pool, Price, Profile, Resources, Selector, Shortage, Stamp, StorageClass,
+    Symbol, Time, Volume, VolumeClaim, keys,
 };
 
 /// An object's new state under its name, or `None` once it is gone.
@@ -27,6 +28,8 @@ pub enum Change {
     StorageClass(Symbol, Option<StorageClass>),
     CsiNode(Symbol, Option<CsiNode>),
     Attachment(Symbol, Option<Attachment>),
+    Overlay(Symbol, Option<Arc<Overlay>>),
+    Buffer(ObjectKey, Option<Arc<Buffer>>),
 }
 
 /// What the newest node of one pool and type really offered.
@@ -62,6 +65,10 @@ pub struct Snapshot {
     pub storage_classes: BTreeMap<Symbol, StorageClass>,
     pub csi_nodes: BTreeMap<Symbol, CsiNode>,
     pub attachments: BTreeMap<Symbol, Attachment>,
+    pub overlays: BTreeMap<Symbol, Arc<Overlay>>,
+    /// As of the last [`Snapshot::apply_overlays`].
+    pub overlaid: Overlaid,
+    pub buffers: BTreeMap<ObjectKey, Arc<Buffer>>,
     /// Scheduler profiles by name. `default-scheduler` has kube-scheduler's defaults unless it is here.
     pub profiles: BTreeMap<Symbol, Profile>,
     /// What the provider sells, before a NodeClass changes it.
@@ -110,6 +117,8 @@ impl Snapshot {
             Change::Volume(name, volume) => store(&mut self.volumes, name, volume),
             Change::StorageClass(name, class) => store(&mut self.storage_classes, name, class),
             Change::CsiNode(name, node) => store(&mut self.csi_nodes, name, node),
+            Change::Overlay(name, overlay) => store(&mut self.overlays, name, overlay),
+            Change::Buffer(key, buffer) => store(&mut self.buffers, key, buffer),
             Change::Attachment(name, attachment) => store(&mut self.attachments, name, attachment),
         }
     }
@@ -236,13 +245,37 @@ impl Snapshot {
         self.classes.get(spec.class_name()).filter(|_| spec.is_served())
     }
 
+    /// What the provider sells for the spec's class, before any overlay.
     pub fn catalog_for(&self, spec: &NodeSpec) -> &Arc<Catalog> {
         self.class_catalogs.get(spec.class_name()).filter(|_| spec.is_served()).unwrap_or(&self.catalog)
     }
 
+    /// What plans for the pool go by.
+    pub fn catalog_of_pool(&self, pool: &Pool) -> &Arc<Catalog> {
+        let base = self.catalog_for(&pool.template.spec);
+        self.overlaid.catalog(&pool.name, base).unwrap_or(base)
+    }
+
+    pub fn catalog_of_claim(&self, claim: &Claim) -> &Arc<Catalog> {
+        let base = self.catalog_for(&claim.spec);
+        claim.pool().and_then(|pool| self.overlaid.catalog(pool, base)).unwrap_or(base)
+    }
+
+    /// Brings the pools' catalogues up to date with the overlays. Call it before planning; it is cheap when nothing
+    /// has changed.
+    pub fn apply_overlays(&mut self, gates: &Gates) {
+        let mut overlaid = std::mem::take(&mut self.overlaid);
+        if gates.node_overlay && !self.overlays.is_empty() {
+            let pools: Vec<_> =
+                self.pools.values().map(|pool| (&**pool, self.catalog_for(&pool.template.spec))).collect();
+            overlaid.update(&self.overlays, &pools);
+            self.overlaid = overlaid;
+        }
+    }
+
     /// What a claim's machine costs, where the catalogue knows it.
     pub fn price_of(&self, claim: &Claim) -> Option<Price> {
-        self.catalog_for(&claim.spec).price(&claim.offering()?)
+        self.catalog_of_claim(claim).price(&claim.offering()?)
     }
 
     /// What a claim made from the pool now would be stamped with.

@@ -19,6 +19,8 @@ pub enum Need {
     Moving,
     /// It runs, and a planner wants to try it elsewhere.
     Trial,
+    /// It is a CapacityBuffer's chunk.
+    Headroom,
 }
 
 #[derive(Clone, Debug)]

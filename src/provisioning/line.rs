@@ -56,7 +56,7 @@ impl<'a> Line<'a> {
         now: Time,
     ) -> Vec<Self> {
         let snapshot = layout.snapshot;
-        let (spec, catalog) = (&pool.template.spec, &**snapshot.catalog_for(&pool.template.spec));
+        let (spec, catalog) = (&pool.template.spec, &**snapshot.catalog_of_pool(pool));
         let mut volume_limits = BTreeMap::new();
         for (name, csi) in snapshot.csi_nodes.iter().filter(|_| !drivers.is_empty()) {
             let kind = snapshot.nodes().get(name).and_then(|node| node.labels.get(keys::INSTANCE_TYPE));

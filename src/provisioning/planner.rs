@@ -6,6 +6,7 @@ use super::bound::fleet_bound;
 use super::buyer::{Buyer, Order, PlannedNode, Purchase};
 use super::demand::{Need, Want, needs, prepare};
 use super::fallback::Headroom;
+use super::headroom::{self, BufferRoom};
 use super::packing::Effort;
 use super::refusal::Refusal;
 use super::room::{Placed, Room, seat};
@@ -22,6 +23,8 @@ pub struct Provisioning {
     pub existing: Vec<Placement>,
     /// By pod.
     pub unschedulable: Vec<Unschedulable>,
+    /// By CapacityBuffer. Chunks that are not named here wait for a node that is booting or planned.
+    pub buffers: BTreeMap<ObjectKey, BufferRoom>,
 }
 
 /// Pods that have room on a node or on a claim that is still booting.
@@ -48,6 +51,8 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time) -> Provisioning
             launches_nothing(snapshot, settings, pod).map(|refusal| Unschedulable { pod: pod.key.clone(), refusal });
         refusal.map(|refused| unschedulable.extend((*need == Need::Pending).then_some(refused))).is_none()
     });
+    let buffers = snapshot.buffers.values().filter(|_| settings.gates.capacity_buffer);
+    needs.extend(buffers.flat_map(|buffer| buffer.pods()).map(|pod| (pod, Need::Headroom)));
     let has_floor = snapshot.pools.values().any(|pool| pool.replicas.is_some() || pool.min_nodes > 0);
     if !has_floor && needs.iter().all(|(_, need)| *need == Need::Moving) {
         return Provisioning { unschedulable, ..Provisioning::default() };
@@ -63,7 +68,8 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time) -> Provisioning
     let mut nodes: Vec<PlannedNode> =
         statics.flat_map(|(pool, replicas)| buyer.top_up(&mut layout, pool, replicas)).collect();
 
-    let mut open: Vec<usize> = (0..wants.len()).collect();
+    let (chunks, mut open): (Vec<usize>, Vec<usize>) =
+        (0..wants.len()).partition(|want| wants[*want].need == Need::Headroom);
     let usable = |host: &Host<'_>| host.standing != Standing::Closed;
     let mut placed = seat(&mut layout, &wants, &mut open, usable);
     open.retain(|want| {
@@ -80,6 +86,7 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time) -> Provisioning
             .extend(placed.extract_if(.., |placed| placed.host == node.host).map(|placed| (placed.want, placed.kind)));
     }
     nodes.extend(purchase.nodes);
+    let buffers = headroom::keep(&mut buyer, &mut layout, &wants, chunks, &mut nodes);
     for pool in snapshot.pools.values().filter(|pool| pool.replicas.is_none() && pool.min_nodes > 0) {
         nodes.extend(buyer.top_up(&mut layout, pool, pool.min_nodes));
     }
@@ -96,7 +103,7 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time) -> Provisioning
     let mut launches: Vec<Launch> =
         nodes.iter().map(|node| buyer.launch(&mut layout, &wants, node, &order, Headroom::Any)).collect();
     launches.sort_by(|a, b| (&a.pool, b.price, &a.offering, &a.pods).cmp(&(&b.pool, a.price, &b.offering, &b.pods)));
-    Provisioning { launches, existing: placements(&layout, &wants, &placed), unschedulable }
+    Provisioning { launches, existing: placements(&layout, &wants, &placed), unschedulable, buffers }
 }
 
 /// A true lower bound on what any launches for the same pods would cost. It takes a search of its own.

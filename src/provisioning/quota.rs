@@ -123,7 +123,7 @@ impl Quotas {
 /// Until a claim is launched it may become any of its types, so it is charged the most that any of them has.
 fn charged_capacity(snapshot: &Snapshot, claim: &Claim) -> Resources {
     let mut capacity = claim.status.capacity.clone();
-    let catalog = snapshot.catalog_for(&claim.spec);
+    let catalog = snapshot.catalog_of_claim(claim);
     let listed = claim
         .spec
         .requirements

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::demand::Want;
+use super::demand::{Need, Want};
 use crate::model::{Pod, Replaces, Seats, Symbol};
 use crate::scheduling::{Host, HostId, KindId, Layout, Standing};
 
@@ -29,9 +29,10 @@ pub fn seat(
     open: &mut Vec<usize>,
     usable: impl Fn(&Host<'_>) -> bool,
 ) -> Vec<Placed> {
+    let lasting = open.iter().any(|want| wants[*want].need == Need::Headroom);
     let mut seats = BTreeMap::<Symbol, (Vec<(HostId, u32)>, Vec<usize>)>::new();
     for (id, host) in layout.hosts().iter().enumerate().filter(|(_, host)| usable(host)) {
-        for (workload, count) in free_seats(layout, host) {
+        for (workload, count) in free_seats(layout, host, lasting) {
             seats.entry(workload).or_default().0.push((id, count));
         }
     }
@@ -63,7 +64,8 @@ pub fn seat(
 }
 
 /// Seats lapse when the node is released to the scheduler, except a replacement's, which last as long as its move.
-fn free_seats(layout: &Layout<'_>, host: &Host<'_>) -> BTreeMap<Symbol, u32> {
+/// A buffer's are `lasting`: its chunks are never bound, and to pack them anew might take more nodes.
+fn free_seats(layout: &Layout<'_>, host: &Host<'_>, lasting: bool) -> BTreeMap<Symbol, u32> {
     let Some(claim) = host.claim else { return BTreeMap::new() };
     let in_move = || {
         claim
@@ -71,8 +73,9 @@ fn free_seats(layout: &Layout<'_>, host: &Host<'_>) -> BTreeMap<Symbol, u32> {
             .read::<Replaces>()
             .is_some_and(|old| old.claims.iter().any(|name| layout.snapshot.claims().contains_key(name)))
     };
-    let current =
-        matches!(host.standing, Standing::Booting | Standing::Held) || (host.standing == Standing::Open && in_move());
+    let current = lasting
+        || matches!(host.standing, Standing::Booting | Standing::Held)
+        || (host.standing == Standing::Open && in_move());
     let Some(Seats(mut seats)) = current.then(|| claim.annotations.read()).flatten() else { return BTreeMap::new() };
     for pod in layout.snapshot.pods_on(&host.name).iter().filter(|pod| pod.is_active()) {
         if let Some(count) = seats.get_mut(&pod.workload) {

@@ -108,7 +108,7 @@ impl<'a> Host<'a> {
     }
 
     fn booting(snapshot: &Snapshot, claim: &'a Claim, estimates: &Estimates<'_>) -> Self {
-        let catalog = snapshot.catalog_for(&claim.spec);
+        let catalog = snapshot.catalog_of_claim(claim);
         let offering = claim.offering().and_then(|key| catalog.find(&key));
         let kind = offering.map(|offering| catalog.type_of(offering));
         let labels = offering.map(|offering| catalog.labels(offering)).unwrap_or_default().merged(&claim.labels);

@@ -3,6 +3,8 @@
 #[allow(dead_code, unused_imports)] // Until the modules are joined.
 mod harness;
 
+mod buffers;
 mod manifests;
+mod overlays;
 mod programs;
 mod sandbox;

@@ -3,12 +3,14 @@
 //! Durations and enumerations are plain strings here, with their rules in the schema: the user's text is kept, and a
 //! value that only another release's CRD allows becomes a fault of its own field instead of an unreadable object.
 
+pub mod buffer;
 pub mod claim;
 pub mod condition;
 mod linux;
 mod local_dns;
 pub mod node_class;
 pub mod node_spec;
+pub mod overlay;
 pub mod patterns;
 pub mod pool;
 

@@ -13,6 +13,8 @@ pub const GROUP: &str = "^[^/]*$";
 pub const SUBNET: &str =
     r"(?i)^/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft\.Network/virtualNetworks/[^/]+/subnets/[^/]+$";
 pub const SIZE: &str = "^[0-9]+[KMGTPE]i?$";
+pub const PRICE: &str = r"^[0-9]+(\.[0-9]+)?$";
+pub const ADJUSTMENT: &str = r"^([+-][0-9]*\.?[0-9]+|\+[0-9]*\.?[0-9]+%|-([0-9]{1,2}(\.[0-9]+)?|100)%)$";
 pub const PORT_RANGE: &str = "^[0-9]+ [0-9]+$";
 
 /// What a value that matches looks like.
@@ -29,6 +31,8 @@ pub fn describe(pattern: &str) -> &str {
         GROUP => "an API group without its version, such as karpenter.azure.com",
         SUBNET => "/subscriptions/…/resourceGroups/…/providers/Microsoft.Network/virtualNetworks/…/subnets/…",
         SIZE => "a whole number with a unit, such as 50Mi",
+        PRICE => "a price such as \"0.25\"",
+        ADJUSTMENT => "a signed amount or percentage, such as \"-0.02\" or \"+15%\", and no less than -100%",
         PORT_RANGE => "the first and the last port, such as \"32768 60999\"",
         other => other,
     }

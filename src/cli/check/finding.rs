@@ -29,6 +29,8 @@ pub enum Code {
     NoInstanceType,
     MissingNodeClass,
     SuspectLimit,
+    OverlayConflict,
+    UnresolvedBuffer,
     MisspeltLabel,
     MisspeltAnnotation,
     MisplacedAnnotation,

@@ -1,5 +1,6 @@
 //! `tenon check`: what the API server would refuse, what is valid but likely not meant, and each pool's week.
 
+mod addons;
 mod budgets;
 mod calendar;
 mod finding;
@@ -56,6 +57,7 @@ impl CheckArgs {
         let calendars = calendar::of_pools(&review.snapshot, self.nodes, now);
         budgets::check(&mut review, &calendars);
         pools::check(&mut review);
+        addons::check(&mut review);
         labels::check(&mut review);
         pdbs::check(&mut review);
         review.findings.sort();

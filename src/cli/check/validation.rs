@@ -38,11 +38,15 @@ pub fn check(document: &Document, findings: &mut Findings) -> bool {
             format_args!("this version is not served; write {}", definition.api_version()),
         ));
     }
-    if document.kind == Some(Kind::Pool) {
-        for error in api::pool::read_with_errors(&object).1 {
-            if !errors.iter().any(|known| is_the_same_place(&known.path, &error.path)) {
-                errors.push(error);
-            }
+    let of_controller = match document.kind {
+        Some(Kind::Pool) => api::pool::read_with_errors(&object).1,
+        Some(Kind::Overlay) => api::overlay::error(&object).into_iter().collect(),
+        Some(Kind::Buffer) => api::buffer::error(&object).into_iter().collect(),
+        _ => Vec::new(),
+    };
+    for error in of_controller {
+        if !errors.iter().any(|known| is_the_same_place(&known.path, &error.path)) {
+            errors.push(error);
         }
     }
     errors.iter().for_each(|error| findings.add(Code::Invalid, document, &error.path, &error.cause));

@@ -119,9 +119,10 @@ impl Report {
         for placement in &plan.existing {
             report.existing.push(ExistingRow { node: placement.host.clone(), pods: placement.pods.clone() });
         }
-        for refused in &plan.unschedulable {
-            let (code, reason) = (refused.refusal.code(), refused.refusal.to_string());
-            report.unschedulable.push(UnschedulableRow { pod: refused.pod.clone(), code, reason });
+        let chunks = plan.buffers.values().flat_map(|room| room.refused.iter().zip(room.refusal.iter().cycle()));
+        for (pod, refusal) in plan.unschedulable.iter().map(|own| (&own.pod, &own.refusal)).chain(chunks) {
+            let (code, reason) = (refusal.code(), refusal.to_string());
+            report.unschedulable.push(UnschedulableRow { pod: pod.clone(), code, reason });
         }
         report
     }

@@ -61,6 +61,8 @@ impl SimulatedCloud {
         if let Some(class) = &request.class {
             configure(&mut kind, class);
         }
+        kind.capacity.raise_to(&request.extended);
+        kind.allocatable.raise_to(&request.extended);
         let name = machine_name(&request.claim, &request.claim_uid);
         let labels = request.labels.merged(&self.catalog.labels(offering));
         let spec = SimulatedMachineSpec {

@@ -7,8 +7,8 @@ use super::admission::Admission;
 use super::machines;
 use super::stand_ins::{StandIns, Workload};
 use crate::cluster::objects::{DaemonSetObject, NamespaceObject, Object, PodObject, SnapshotInfo};
-use crate::cluster::{Document, Problem};
-use crate::model::{Catalog, Change, Conditions, ObjectKey, Pool, Snapshot, StorageClass, Symbol, Time};
+use crate::cluster::{Document, Problem, buffers};
+use crate::model::{Catalog, Change, Conditions, ObjectKey, Pool, Resolution, Snapshot, StorageClass, Symbol, Time};
 
 /// Several times what a cluster of 5,000 nodes and 150,000 pods holds.
 const MAX_OBJECTS: usize = 2_000_000;
@@ -154,6 +154,8 @@ impl Inventory {
                 self.report(document, claim.fault.as_deref())?;
                 self.written_claims.extend((!document.stored).then(|| name.clone()));
             }
+            Change::Overlay(_, Some(overlay)) => self.report(document, overlay.spec.fault.as_deref())?,
+            Change::Buffer(_, Some(buffer)) => self.report(document, buffer.spec.fault.as_deref())?,
             Change::Node(_, Some(node)) if !document.stored => {
                 machines::complete_node(Arc::make_mut(node), &self.snapshot.catalog, self.now)
                     .map_err(|cause| document.problem(cause))?;
@@ -196,6 +198,7 @@ impl Inventory {
             self.snapshot.apply(Change::DaemonSet(key.clone(), object.daemon_set(&key.namespace, None)));
         }
         self.stand_ins.make(&mut self.snapshot, &self.admission)?;
+        self.resolve_buffers();
         self.assume_namespaces();
         if !self.is_complete {
             self.assume_storage_classes();
@@ -203,6 +206,22 @@ impl Inventory {
             machines::assume_claims(&mut self.snapshot);
         }
         Ok(())
+    }
+
+    fn resolve_buffers(&mut self) {
+        for (key, buffer) in &mut self.snapshot.buffers {
+            let Some((kind, name)) = buffers::source_of(buffer) else { continue };
+            let resolution = self.stand_ins.get(kind, &name).map_or(Resolution::NotFound, |source| {
+                buffers::resolve(buffer, kind, &source.object, source.fault.as_deref())
+            });
+            let cause = match &resolution {
+                Resolution::NotFound => Some(format!("the input has no {kind} {name}")),
+                Resolution::Failed(cause) => Some(cause.clone()),
+                Resolution::Resolved { .. } => None,
+            };
+            self.warnings.extend(cause.map(|cause| format!("CapacityBuffer {key} keeps no room: {cause}")));
+            Arc::make_mut(buffer).resolution = resolution;
+        }
     }
 
     fn assume_namespaces(&mut self) {

@@ -35,6 +35,10 @@ impl StandIns {
         self.workloads.insert((kind, key), workload);
     }
 
+    pub fn get(&self, kind: Kind, key: &ObjectKey) -> Option<&Workload> {
+        self.workloads.get(&(kind, key.clone()))
+    }
+
     /// Puts the pods into the snapshot, in place of those from an earlier call.
     pub fn make(&mut self, snapshot: &mut Snapshot, admission: &Admission) -> Result<(), Problem> {
         for pod in std::mem::take(&mut self.made) {

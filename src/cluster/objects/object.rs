@@ -24,6 +24,8 @@ pub enum Object {
     Pool(Value),
     NodeClass(Value),
     Claim(Value),
+    Overlay(Value),
+    Buffer(Value),
     Node(Box<NodeObject>),
     Pod(Box<PodObject>),
     DaemonSet(Box<DaemonSetObject>),
@@ -67,6 +69,8 @@ impl Object {
             Kind::Pool => (Self::Pool(salvage::value_of(json)), None),
             Kind::NodeClass => (Self::NodeClass(salvage::value_of(json)), None),
             Kind::Claim => (Self::Claim(salvage::value_of(json)), None),
+            Kind::Overlay => (Self::Overlay(salvage::value_of(json)), None),
+            Kind::Buffer => (Self::Buffer(salvage::value_of(json)), None),
             Kind::Node => read(json, Self::Node),
             Kind::Pod => read(json, Self::Pod),
             Kind::DaemonSet => read(json, Self::DaemonSet),
@@ -79,7 +83,9 @@ impl Object {
             Kind::StorageClass => read(json, Self::StorageClass),
             Kind::CsiNode => read(json, Self::CsiNode),
             Kind::Attachment => read(json, Self::Attachment),
-            Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::Job => read(json, Self::Workload),
+            Kind::PodTemplate | Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::Job => {
+                read(json, Self::Workload)
+            }
             Kind::PriorityClass => read(json, Self::PriorityClass),
             Kind::RuntimeClass => read(json, Self::RuntimeClass),
             Kind::SnapshotInfo => read(json, Self::SnapshotInfo),
@@ -93,6 +99,8 @@ impl Object {
             Self::Pool(value) => Change::Pool(name, Some(Arc::new(api::pool::read(&value)))),
             Self::NodeClass(value) => Change::NodeClass(name, Some(Arc::new(api::node_class::read(&value)))),
             Self::Claim(value) => Change::Claim(name, Some(Arc::new(api::claim::read(&value)))),
+            Self::Overlay(value) => Change::Overlay(name, Some(Arc::new(api::overlay::read(&value)))),
+            Self::Buffer(value) => Change::Buffer(key.clone(), Some(Arc::new(api::buffer::read(key, &value)))),
             Self::Node(node) => Change::Node(name, Some(Arc::new(node.into_node(key.name, is_whole)))),
             Self::Pod(pod) => Change::Pod(key.clone(), Some(Arc::new(pod.into_pod(key, fault)))),
             Self::DaemonSet(object) => Change::DaemonSet(key.clone(), object.daemon_set(&key.namespace, fault)),

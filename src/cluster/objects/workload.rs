@@ -1,4 +1,4 @@
-//! A Deployment, ReplicaSet, StatefulSet or Job.
+//! A Deployment, ReplicaSet, StatefulSet or Job, or a PodTemplate, which is one that runs nothing.
 
 use std::ops::Range;
 
@@ -16,6 +16,8 @@ slim! {
         pub metadata: Metadata,
         pub spec: WorkloadSpec,
         status: WorkloadStatus,
+        /// A PodTemplate's.
+        template: Option<PodObject>,
     }
 
     pub struct WorkloadSpec {
@@ -49,6 +51,7 @@ impl WorkloadObject {
     pub fn ordinals(&self, kind: Kind) -> Range<u64> {
         let count = match kind {
             _ if self.metadata.deletion_timestamp.is_some() => 0,
+            Kind::PodTemplate => 0,
             Kind::Job => self.job_pods(),
             _ => self.spec.replicas.unwrap_or(1),
         };
@@ -67,6 +70,11 @@ impl WorkloadObject {
             None if succeeded > 0 => 0,
             None => at_once,
         }
+    }
+
+    /// The template that a CapacityBuffer's chunks are made from.
+    pub fn chunk_template(&self) -> &PodObject {
+        self.template.as_ref().unwrap_or(&self.spec.template)
     }
 
     pub fn selector(&self) -> Selector {

@@ -1,0 +1,89 @@
+//! NodeOverlays, to and from the model.
+
+use std::sync::{LazyLock, OnceLock};
+
+use serde_json::{Value, json};
+
+use super::definition::{AGE, READY};
+use super::field::{AtField, Faults, typed};
+use super::metadata::Metadata;
+use super::schema::overlay::{Spec, Status};
+use super::{Definition, FieldError, condition, names, node_spec, quantity, schema, vetted};
+use crate::model::{Operator, Overlay, OverlaySpec, Price, Repricing};
+
+pub static DEFINITION: Definition = Definition {
+    group: "karpenter.sh",
+    version: "v1alpha1",
+    kind: "NodeOverlay",
+    plural: "nodeoverlays",
+    namespaced: false,
+    short_names: &["overlays"],
+    categories: &["karpenter"],
+    columns: &[READY, AGE],
+    wide_columns: &[("Weight", ".spec.weight")],
+    scale: None,
+    schema: LazyLock::new(|| {
+        schema::of_object::<Spec, Status>("A change to the prices or resources that plans go by.")
+    }),
+    rules: OnceLock::new(),
+};
+
+/// Far above any machine's price or any sensible surcharge, and far below what overflows a sum of prices.
+const LARGEST_NUMBER: f64 = 1e6;
+
+pub fn read(object: &Value) -> Overlay {
+    let metadata = Metadata::of(object);
+    let status: Status = typed(&object["status"], "status").unwrap_or_default();
+    Overlay {
+        name: metadata.text("name"),
+        version: metadata.version(),
+        spec: vetted::read(&DEFINITION, object, read_spec),
+        conditions: condition::read(&status.conditions.unwrap_or_default().0),
+    }
+}
+
+/// What the controller would have against the spec, beyond its schema.
+pub fn error(object: &Value) -> Option<FieldError> {
+    typed(&object["spec"], "spec").and_then(read_spec).err()
+}
+
+fn read_spec(spec: Spec) -> Result<OverlaySpec, FieldError> {
+    let mut faults = Faults::default();
+    let requirements = node_spec::read_requirements(&spec.requirements.unwrap_or_default(), "spec", &mut faults);
+    faults.all().into_iter().next().map_or(Ok(()), Err)?;
+    for (index, rule) in requirements.iter().enumerate() {
+        let mut labels = rule.values.iter().filter(|_| matches!(rule.operator, Operator::In | Operator::NotIn));
+        let checked = names::check_key(&rule.key).and_then(|()| labels.try_for_each(|value| names::check_value(value)));
+        checked.at(format_args!("spec.requirements[{index}]"))?;
+    }
+    let capacity = quantity::amounts(&spec.capacity.unwrap_or_default().0).at("spec.capacity")?;
+    for name in capacity.keys() {
+        let is_extended = name.contains('/') || name.starts_with("hugepages-");
+        let checked =
+            if is_extended { names::check_key(name) } else { Err("write a name such as example.com/dongle".into()) };
+        checked.at(format_args!("spec.capacity.{name}"))?;
+    }
+    let price = match (spec.price, spec.price_adjustment) {
+        (Some(price), _) => Some(Repricing::To(Price::hourly(number(&price).at("spec.price")?))),
+        (None, Some(text)) => Some(adjustment(&text).at("spec.priceAdjustment")?),
+        (None, None) => None,
+    };
+    Ok(OverlaySpec { weight: spec.weight.unwrap_or_default(), requirements, price, capacity })
+}
+
+fn adjustment(text: &str) -> Result<Repricing, String> {
+    Ok(match text.strip_suffix('%') {
+        Some(percent) => Repricing::ByShare((number(percent)? * 1e4).round() as i64),
+        None => Repricing::By(Price::hourly(number(text)?)),
+    })
+}
+
+fn number(text: &str) -> Result<f64, String> {
+    let usable = text.parse::<f64>().ok().filter(|number| number.abs() <= LARGEST_NUMBER);
+    usable.ok_or_else(|| format!("{text:?} is not usable; write a number of at most {LARGEST_NUMBER}"))
+}
+
+/// The next merge patch that stores what the controller has found.
+pub fn patch(overlay: &Overlay) -> Value {
+    vetted::patch(&overlay.spec, || json!({"conditions": condition::write(&overlay.conditions, None)}))
+}

@@ -1,0 +1,93 @@
+//! Looks up the objects that CapacityBuffers refer to.
+//!
+//! They are read one by one and again at intervals: to watch every Deployment and ReplicaSet for the sake of a few
+//! buffers would cost more memory than the pods do.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::{Api, Client};
+
+use super::objects::{Object, WorkloadObject};
+use super::served::Served;
+use super::{Document, Kind};
+use crate::model::{Buffer, Change, ObjectKey, Resolution};
+
+/// How soon a buffer follows its source's replicas. Karpenter takes 30 s.
+pub const REFRESH: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The object that gives the buffer's chunks their shape.
+pub fn source_of(buffer: &Buffer) -> Option<(Kind, ObjectKey)> {
+    let spec = buffer.spec.in_force.as_ref()?;
+    let kind = Kind::all().find(|kind| spec.source_kind == kind.name())?;
+    Some((kind, ObjectKey::new(buffer.key.namespace.clone(), spec.source_name.clone())))
+}
+
+/// `fault` names a field of the source that could not be read.
+pub fn resolve(buffer: &Buffer, kind: Kind, source: &WorkloadObject, fault: Option<&str>) -> Resolution {
+    if let Some(fault) = fault {
+        return Resolution::Failed(format!("its {kind} cannot be read: {fault}"));
+    }
+    let template = source.chunk_template().clone().into_pod(buffer.key.clone(), None);
+    let replicas = source.ordinals(kind);
+    buffer.resolve(
+        &template,
+        u32::try_from(replicas.end - replicas.start).unwrap_or(u32::MAX),
+        source.metadata.generation.unwrap_or_default(),
+    )
+}
+
+/// `None` if the buffer names no source, or one that does not exist.
+pub async fn fetch_source(client: &Client, buffer: &Buffer) -> anyhow::Result<Option<Document>> {
+    let Some((kind, key)) = source_of(buffer) else { return Ok(None) };
+    let api = Api::<Served>::namespaced_with(client.clone(), &key.namespace, &kind.resource());
+    let read = async { anyhow::Ok(tokio::time::timeout(TIMEOUT, api.get_opt(&key.name)).await??) };
+    Ok(read.await.with_context(|| format!("cannot read {kind} {key}"))?.map(|served| served.into_document(kind)))
+}
+
+/// The buffers that a watch has shown, as last resolved.
+#[derive(Default)]
+pub struct Resolver(BTreeMap<ObjectKey, Arc<Buffer>>);
+
+impl Resolver {
+    /// Resolves the buffers among the changes. One must never be seen unresolved: its nodes would look empty.
+    pub async fn complete(&mut self, client: &Client, mut changes: Vec<Change>) -> Vec<Change> {
+        for change in &mut changes {
+            match change {
+                Change::Buffer(key, Some(buffer)) => {
+                    Arc::make_mut(buffer).resolution = self.look_up(client, buffer).await;
+                    self.0.insert(key.clone(), buffer.clone());
+                }
+                Change::Buffer(key, None) => drop(self.0.remove(key)),
+                _ => {}
+            }
+        }
+        changes
+    }
+
+    /// Every known buffer, to be completed anew.
+    pub fn known(&self) -> Vec<Change> {
+        self.0.iter().map(|(key, buffer)| Change::Buffer(key.clone(), Some(buffer.clone()))).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    async fn look_up(&self, client: &Client, buffer: &Buffer) -> Resolution {
+        let last_good = || self.0.get(&buffer.key).map(|old| old.resolution.clone());
+        match fetch_source(client, buffer).await {
+            Ok(Some(Document { kind: Some(kind), json, .. })) => match Object::parse(kind, &json) {
+                (Object::Workload(source), fault) => resolve(buffer, kind, &source, fault.as_deref()),
+                _ => Resolution::NotFound,
+            },
+            Ok(_) => Resolution::NotFound,
+            // A read that fails says nothing about the source, so the room is kept.
+            Err(error) => (last_good().filter(|old| matches!(old, Resolution::Resolved { .. })))
+                .unwrap_or_else(|| Resolution::Failed(format!("{error:#}"))),
+        }
+    }
+}
