@@ -22,6 +22,8 @@ mod outcomes;
 mod pools;
 mod provision;
 mod steer;
+#[cfg(test)]
+mod tests;
 mod versions;
 
 pub use fact::Fact;

@@ -4,7 +4,12 @@
 mod harness;
 
 mod buffers;
+mod lifecycle;
 mod manifests;
+mod manifests;
+mod moves;
 mod overlays;
 mod programs;
 mod sandbox;
+mod steering;
+mod termination;

@@ -200,3 +200,8 @@ impl Drop for Sandbox {
         self.process.terminate();
     }
 }
+
+/// A controller's flags, with its waits cut to what a test can spare.
+pub fn quick<'a>(more: &[&'a str]) -> Vec<&'a str> {
+    [&["--batch-idle-duration=500ms", "--disruption-interval=1s", "--taint-delay=500ms"], more].concat()
+}

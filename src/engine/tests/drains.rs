@@ -1,0 +1,147 @@
+use super::world::{World, replica};
+use crate::lifecycle::{Action, Cause, EventReason, Outcome};
+use crate::model::{
+    Change, Conditions, NodeLimit, Owner, Pod, Pool, Protection, Reason, Span, Status, Time, Wait, keys,
+};
+
+fn protected(workload: &str) -> Pod {
+    Pod { protection: Protection::Always, ..replica(workload, 100) }
+}
+
+fn refuse_evictions(world: &mut World) {
+    world.meddle(|_, action| matches!(action, Action::EvictPod(_)).then(|| Outcome::Refused("a budget".into())));
+}
+
+/// How long after `start` each pod was deleted outright, and with how much grace, in seconds.
+fn deletions(world: &World, start: Time) -> Vec<(i64, i64)> {
+    let deleted = world.actions.iter().filter_map(|(time, action)| match action {
+        Action::DeletePod { grace, .. } => Some(((*time - start).num_seconds(), grace.num_seconds())),
+        _ => None,
+    });
+    deleted.collect()
+}
+
+#[test]
+fn pods_leave_largest_first_and_protected_agents_and_critical_ones_after_them() {
+    let critical = Pod { critical: true, ..replica("dns", 500) };
+    let mut world = World::running(&[replica("small", 100), protected("job"), critical, replica("large", 900)], |_| {});
+    let agent = world.server.add_like(&Pod { owner: Owner::DaemonSet("logs".into()), ..replica("logs", 200) });
+    world.run_until(|world| world.server.objects.pods()[&agent].node.is_some());
+    world.delete_by_hand();
+    world.run(60);
+    assert_eq!(world.evicted(), ["large", "small", "job", "logs", "dns"]);
+    assert_eq!((world.server.bought, world.server.machines.len()), (2, 1));
+}
+
+#[test]
+fn a_machine_is_not_deleted_under_a_pod_that_the_watch_has_not_shown() {
+    let mut world = World::running(&[replica("web", 100)], |_| {});
+    let node = world.nodes().remove(0).name;
+    world.delete_by_hand();
+    world.run_until(|world| !world.evicted().is_empty());
+    world.watches_lag = true;
+    let late = world.server.add_like(&replica("late", 100));
+    world.server.bind(&world.server.objects.pods()[&late].clone(), &node);
+    world.run(120);
+    assert_eq!(world.count("delete_machine"), 0);
+    world.watches_lag = false;
+    world.run(30);
+    assert_eq!((world.evicted(), world.count("delete_machine")), (vec!["web", "late"], 1));
+}
+
+#[test]
+fn the_grace_period_overrides_budgets_and_protection_in_time_for_each_pod_to_stop() {
+    let grace = |pool: &mut Pool| pool.template.spec.termination_grace_period = Some(Span::seconds(100));
+    let brief = Pod { grace_period: Span::seconds(10), ..protected("job") };
+    let mut world = World::running(&[replica("web", 100), brief], grace);
+    refuse_evictions(&mut world);
+    let start = world.server.now;
+    world.delete_by_hand();
+    world.run(110);
+    assert_eq!(deletions(&world, start), [(70, 30), (90, 10)]);
+    assert!(!world.evicted().contains(&"job"));
+    assert_eq!(world.count("delete_machine"), 1);
+}
+
+#[test]
+fn a_spot_notice_fences_launches_and_evicts_at_once() {
+    let brief = Pod { grace_period: Span::seconds(10), ..protected("job") };
+    let mut world = World::running(&[replica("web", 100), brief], |_| {});
+    let (start, mut node) = (world.server.now, world.nodes().remove(0));
+    let message = format!("Preempt Scheduled: {}.", (start + Span::seconds(25)).format("%a, %d %b %Y %T GMT"));
+    node.conditions.set("PreemptionScheduled", Status::True, "SpotEvictionIncoming", &message, start);
+    world.server.put_node(node);
+    world.run_until(|world| world.server.now > start);
+    assert!(world.is_fenced());
+    assert_eq!((world.evicted(), deletions(&world, start)), (vec!["job"], vec![(0, 24)]));
+    assert_eq!(world.server.bought, 2);
+}
+
+#[test]
+fn the_templates_deadline_drains_whatever_the_budget_and_waits_for_protected_pods() {
+    let mut world = World::running(&[replica("web", 100), protected("job")], |pool| {
+        pool.template.spec.expire_after = Some(Wait::For(Span::minutes(5)));
+        pool.disruption.budgets[0].nodes = NodeLimit::Count(0);
+    });
+    let old = world.claims().remove(0).name;
+    world.run(235);
+    assert!(!world.is_fenced());
+    world.run(120);
+    assert_eq!(Cause::of(&world.server.objects.claims()[&old]), Some(Cause::Disrupted(Reason::Expired)));
+    assert_eq!(world.evicted(), ["web"]);
+
+    let mut node = world.nodes().into_iter().find(|node| node.name == old).unwrap();
+    node.deleted = Some(world.server.now);
+    world.server.put_node(node);
+    world.run(10);
+    assert_eq!(world.evicted(), ["web", "job"], "deleting the Node by hand ends the wait");
+}
+
+#[test]
+fn an_unhealthy_nodes_drain_has_a_deadline() {
+    let mut world = World::running(&[replica("web", 100)], |_| {});
+    world.options.settings.gates.node_repair = true;
+    world.restart();
+    refuse_evictions(&mut world);
+    let mut node = world.nodes().remove(0);
+    node.conditions.set(Conditions::READY, Status::False, "", "", world.server.now);
+    world.server.put_node(node);
+    world.run_until(|world| !world.evicted().is_empty());
+    let start = world.server.now;
+    world.run(610);
+    assert_eq!((deletions(&world, start), world.count("delete_machine")), (vec![(570, 30)], 1));
+}
+
+#[test]
+fn a_claim_whose_node_and_machine_are_gone_already_is_released() {
+    let mut world = World::running(&[replica("web", 100)], |_| {});
+    world.remove_pod(world.pod("web").key);
+    world.server.machines.clear();
+    world.server.store(Change::Node(world.nodes().remove(0).name, None));
+    world.delete_by_hand();
+    world.run(2);
+    assert_eq!(world.claims(), []);
+}
+
+#[test]
+fn a_ready_node_outweighs_a_list_that_lacks_its_machine() {
+    let mut world = World::running(&[replica("web", 1500)], |_| {});
+    world.meddle(|_, action| matches!(action, Action::ListMachines).then(|| Outcome::Machines(Vec::new())));
+    world.run(600);
+    assert_eq!(world.count("delete_nodeclaim"), 0);
+}
+
+#[test]
+fn a_surge_whose_successor_never_comes_ends_in_time_even_across_a_crash() {
+    let mut world = World::running(&[Pod { surge: true, ..replica("web", 1500) }], |_| {});
+    world.nodes_join = false;
+    world.delete_by_hand();
+    world.run(300);
+    world.restart();
+    world.run(295);
+    assert!(world.pod("web").labels.get(keys::SURGED_FROM).is_some());
+    assert_eq!((world.count("relabel_pod"), world.evicted().len(), world.server.bought), (1, 0, 2));
+    world.run(10);
+    assert_eq!(world.evicted(), ["web"]);
+    assert!(world.notices.iter().any(|notice| notice.reason == EventReason::SurgeTimedOut));
+}
