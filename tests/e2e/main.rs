@@ -6,7 +6,6 @@ mod harness;
 mod buffers;
 mod lifecycle;
 mod manifests;
-mod manifests;
 mod moves;
 mod overlays;
 mod programs;
