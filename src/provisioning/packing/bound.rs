@@ -10,7 +10,9 @@ use super::{Effort, knapsack, relaxation};
 const ROUNDS: usize = 200;
 const STEPS: usize = 60_000_000;
 /// Exact search for each shape, beyond which its fractional optimum stands in.
-const PROOF_STEPS: usize = 4000;
+const PROOF_STEPS: usize = 2000;
+/// The multiples of a shape's price that the search tries to prove as its ceiling.
+const MARKS: [f64; 4] = [1.0, 1.02, 1.05, 1.1];
 
 /// The bound for the items that some shape holds. Quotas could only raise it, and are ignored.
 pub fn lower_bound(problem: &Problem, effort: Effort) -> f64 {
@@ -21,7 +23,7 @@ pub fn lower_bound(problem: &Problem, effort: Effort) -> f64 {
 /// A price for a unit of each item, such that no bins for any of the units cost less than their prices' sum.
 pub fn least_prices(problem: &Problem, effort: Effort) -> Vec<f64> {
     let first = relaxation::resource_values(problem);
-    let by_resources = certified(problem, &first, 0);
+    let by_resources = certified(problem, &first, &[0.0], 0);
     if problem.units() == 1 {
         return by_resources;
     }
@@ -29,10 +31,10 @@ pub fn least_prices(problem: &Problem, effort: Effort) -> Vec<f64> {
     let parts = relaxation::parts(problem);
     let share = parts.len().max(1) * if effort == Effort::Full { 1 } else { 10 };
     for part in &parts {
-        let relaxed = relaxation::relax(problem, part, &mut Vec::new(), ROUNDS, &mut (STEPS / share));
+        let relaxed = relaxation::relax(problem, part, &mut Vec::new(), &first, ROUNDS, &mut (STEPS / share));
         part.left.iter().for_each(|(item, _)| values[*item] = relaxed.values[*item]);
     }
-    let by_patterns = certified(problem, &values, PROOF_STEPS / share);
+    let by_patterns = certified(problem, &values, &MARKS, PROOF_STEPS / share);
     if total(problem, &by_patterns) > total(problem, &by_resources) { by_patterns } else { by_resources }
 }
 
@@ -41,11 +43,18 @@ fn total(problem: &Problem, prices: &[f64]) -> f64 {
 }
 
 /// Scales each value until it holds in every shape that the item could go in.
-fn certified(problem: &Problem, values: &[f64], steps: usize) -> Vec<f64> {
+fn certified(problem: &Problem, values: &[f64], marks: &[f64], steps: usize) -> Vec<f64> {
     let stock = Stock::whole(problem);
     let mut scales: Vec<Option<f64>> = vec![None; values.len()];
     for (index, shape) in problem.shapes.iter().enumerate() {
-        let ceiling = knapsack::fill(problem, index, &stock.left, values, shape.price / 2.0, steps).ceiling;
+        // A search that need only show that nothing beats a higher mark prunes more, and so may finish.
+        let mut ceiling = f64::MAX;
+        for (nth, mark) in marks.iter().map(|mark| mark * shape.price).enumerate() {
+            if ceiling > mark * 1.001 {
+                let fill = knapsack::fill(problem, index, &stock.left, values, mark, steps << nth);
+                ceiling = ceiling.min(fill.ceiling);
+            }
+        }
         for (item, scale) in problem.items.iter().zip(&mut scales) {
             if ceiling > 0.0 && shape.admits.contains(item.access) && fits(&item.demand, &shape.capacity) {
                 *scale = Some(scale.unwrap_or(f64::MAX).min(shape.price / ceiling));

@@ -1,13 +1,11 @@
 //! Rounds the relaxation: keep the bins that it is surest of, and solve again for the rest.
 
 use super::problem::{Bin, Problem, Stock};
-use super::{Effort, greedy, relaxation};
+use super::{greedy, relaxation};
 
 /// Rounds of pattern generation at first, and after each rounding.
 const FIRST_ROUNDS: usize = 150;
 const LATER_ROUNDS: usize = 8;
-/// The arithmetic that the first relaxation may spend, and all the later ones together.
-const STEPS: usize = 80_000_000;
 
 pub(super) struct Solved {
     pub bins: Vec<Bin>,
@@ -17,21 +15,21 @@ pub(super) struct Solved {
     pub floor: f64,
 }
 
-pub(super) fn solve(problem: &Problem, stock: &mut Stock, first_values: &[f64], effort: Effort) -> Solved {
-    let budget = if effort == Effort::Full { STEPS } else { STEPS / 100 };
+/// The first relaxation may spend `budget` steps of arithmetic, and all the later ones together as many.
+pub(super) fn solve(problem: &Problem, stock: &mut Stock, first_values: &[f64], budget: usize) -> Solved {
     let mut rest = stock.clone();
     let simple = greedy::fill_all(problem, &mut rest, first_values, &[]);
     let simple_cost = problem.cost(&simple) + rest.penalty(problem);
 
     let mut patterns = simple.clone();
-    let first = relaxation::relax(problem, stock, &mut patterns, FIRST_ROUNDS, &mut { budget });
+    let first = relaxation::relax(problem, stock, &mut patterns, first_values, FIRST_ROUNDS, &mut { budget });
     // An item that rides free in the relaxation must still be worth picking up.
     let values: Vec<f64> = first.values.iter().zip(first_values).map(|(dual, first)| dual + 0.02 * first).collect();
     let priced = stock.left.iter().map(|(item, _)| (*item, values[*item])).collect();
 
     let (mut bins, mut fractions, mut steps) = (Vec::new(), first.bins, budget);
     while round(problem, stock, fractions, &mut bins) && !stock.left.is_empty() && steps > 0 {
-        fractions = relaxation::relax(problem, stock, &mut patterns, LATER_ROUNDS, &mut steps).bins;
+        fractions = relaxation::relax(problem, stock, &mut patterns, &first.values, LATER_ROUNDS, &mut steps).bins;
     }
     bins.extend(greedy::fill_all(problem, stock, &values, &first.surcharges));
     if simple_cost < problem.cost(&bins) + stock.penalty(problem) {

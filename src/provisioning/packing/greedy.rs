@@ -40,7 +40,7 @@ pub(super) fn fill_all(problem: &Problem, stock: &mut Stock, values: &[f64], sur
                 (best, best_worth) = (Some(Bin { shape: *shape, contents: fill.contents }), *hope);
             }
         }
-        let Some(bin) = best else { break };
+        let Some(bin) = best.filter(|bin| stock.covers(problem, bin)) else { break };
         // Repeats stop short of the last bin, so that the shortcut gets its turn.
         let repeats = bin.contents.iter().map(|(item, count)| stock.count(*item) / count).min().unwrap_or(1);
         for _ in 0..repeats.saturating_sub(2).max(1) {

@@ -8,11 +8,13 @@ use super::{Effort, knapsack};
 
 /// Trials for each unit, and in all.
 const TRIALS_PER_UNIT: usize = 30;
-const MOST_TRIALS: usize = 6000;
+const MOST_TRIALS: usize = 2500;
+/// The search stops after this many trials that saved nothing.
+const PATIENCE: usize = 700;
 const QUICK_TRIALS: usize = 12;
 const SEARCH_STEPS: usize = 40;
 /// The search stops this close to the relaxation's cost.
-const CLOSE_ENOUGH: f64 = 1.001;
+const CLOSE_ENOUGH: f64 = 1.002;
 const TIE: f64 = 1e-9;
 
 struct Search<'p> {
@@ -42,8 +44,12 @@ pub(super) fn improve(
     let trials = (problem.units().saturating_sub(1) * TRIALS_PER_UNIT).min(most);
     let mut search = Search { problem, values, noisy: values.to_vec(), random: Pcg64Mcg::seed_from_u64(seed) };
     let mut total = problem.cost(&bins) + unpacked.penalty(problem);
-    for _ in 0..trials {
-        if bins.is_empty() || (total <= floor * CLOSE_ENOUGH && unpacked.left.is_empty()) {
+    let mut last_saving = 0;
+    for trial in 0..trials {
+        if bins.is_empty()
+            || trial > last_saving + PATIENCE
+            || (total <= floor * CLOSE_ENOUGH && unpacked.left.is_empty())
+        {
             break;
         }
         let old = search.draw(&mut bins);
@@ -57,6 +63,7 @@ pub(super) fn improve(
             bins.extend(new);
             unpacked = stock;
             total -= saving;
+            last_saving = if saving > TIE { trial } else { last_saving };
         } else {
             bins.extend(old);
         }

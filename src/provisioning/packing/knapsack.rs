@@ -1,9 +1,9 @@
 //! The most valuable contents for one bin.
 
+use super::fractional::{self, Fractional};
 use super::problem::{Contents, Problem, add, dot, fits, times};
 
-/// Rounds of weighing the dimensions against each other, and of exchanging items.
-const WEIGHINGS: usize = 5;
+/// The most exchanges of one item for another.
 const EXCHANGES: usize = 12;
 const SLACK: f64 = 1e-9;
 
@@ -20,7 +20,7 @@ struct Candidate<'p> {
     demand: &'p [f64],
     value: f64,
     most: u32,
-    /// The share of the bin that one unit takes, by the current weights.
+    /// What one unit weighs.
     bulk: f64,
     density: f64,
 }
@@ -29,7 +29,7 @@ struct Knapsack<'p> {
     problem: &'p Problem,
     capacity: &'p [f64],
     candidates: Vec<Candidate<'p>>,
-    /// What a unit of each dimension weighs; the whole bin weighs 1.
+    /// What a unit of each dimension weighs.
     weights: Vec<f64>,
     best: Contents,
     best_value: f64,
@@ -61,6 +61,13 @@ pub(super) fn fill(
         return Fill { ceiling: all, ..Fill::default() };
     }
     let capacity = &shape.capacity;
+    let offers: Vec<_> = candidates.iter().map(|own| (own.demand, own.value, f64::from(own.most))).collect();
+    let Fractional { rates, units, mut ceiling } = fractional::solve(&offers, capacity, floor);
+    if ceiling <= floor {
+        return Fill { ceiling, ..Fill::default() };
+    }
+    let rounded = candidates.iter().zip(units).map(|(own, units)| (own.item, own.most.min((units + 1e-6) as u32)));
+    let rounded: Contents = rounded.filter(|(_, units)| *units > 0).collect();
     let mut knapsack = Knapsack {
         problem,
         capacity,
@@ -71,14 +78,15 @@ pub(super) fn fill(
         floor,
         steps,
     };
-    let mut ceiling = knapsack.weigh();
-    if ceiling > floor {
-        knapsack.balance();
-        if knapsack.search(0, &mut capacity.clone(), &mut Vec::new(), 0.0) {
-            ceiling = knapsack.best_value.max(floor) * (1.0 + SLACK);
-        } else {
-            knapsack.exchange();
-        }
+    knapsack.weigh(&rates);
+    knapsack.complete(Vec::new(), values);
+    if !rounded.is_empty() && fits(&problem.load(&rounded), capacity) && problem.counters_allow(&rounded) {
+        knapsack.complete(rounded, values);
+    }
+    if knapsack.search(0, &mut capacity.clone(), &mut Vec::new(), 0.0) {
+        ceiling = knapsack.best_value.max(floor) * (1.0 + SLACK);
+    } else {
+        knapsack.exchange();
     }
     knapsack.best.retain(|(_, count)| *count > 0);
     knapsack.best.sort_unstable();
@@ -86,44 +94,11 @@ pub(super) fn fill(
 }
 
 impl Knapsack<'_> {
-    /// Finds weights under which the dimensions act as one, and returns the fractional optimum under the best of them.
-    fn weigh(&mut self) -> f64 {
-        let mut shares: Vec<f64> = self.capacity.iter().map(|capacity| f64::from(*capacity > 0.0)).collect();
-        let (mut lowest, mut best_shares) = (f64::MAX, shares.clone());
-        for round in 0..WEIGHINGS {
-            self.sort_by(&shares);
-            let (mut room, mut value, mut load) = (1.0, 0.0, vec![0.0; shares.len()]);
-            for candidate in &self.candidates {
-                let units = f64::from(candidate.most).min(room / candidate.bulk);
-                room -= units * candidate.bulk;
-                value += units * candidate.value;
-                add(&mut load, candidate.demand, units);
-                if room <= SLACK {
-                    break;
-                }
-            }
-            if value < lowest {
-                (lowest, best_shares) = (value, shares.clone());
-            }
-            if lowest * (1.0 + 1e-6) <= self.floor || room > SLACK {
-                break;
-            }
-            // An overfull dimension weighs more next time.
-            let step = 2.0 / (round + 2) as f64;
-            for ((share, load), capacity) in shares.iter_mut().zip(load).zip(self.capacity) {
-                *share *= (load / capacity.max(1.0)).clamp(0.1, 4.0).powf(step);
-            }
-        }
-        if lowest * (1.0 + 1e-6) > self.floor {
-            self.sort_by(&best_shares);
-        }
-        lowest * (1.0 + 1e-6)
-    }
-
-    fn sort_by(&mut self, shares: &[f64]) {
-        let total: f64 = shares.iter().sum();
+    /// Makes the dimensions act as one, at the fractional optimum's rates. None is quite weightless.
+    fn weigh(&mut self, rates: &[f64]) {
+        let least = 1e-3 * dot(rates, self.capacity).max(1e-9);
         self.weights =
-            shares.iter().zip(self.capacity).map(|(share, capacity)| share / total / capacity.max(1.0)).collect();
+            rates.iter().zip(self.capacity).map(|(rate, capacity)| rate + least / capacity.max(1.0)).collect();
         for candidate in &mut self.candidates {
             candidate.bulk = dot(candidate.demand, &self.weights).max(1e-18);
             candidate.density = candidate.value / candidate.bulk;
@@ -133,9 +108,11 @@ impl Knapsack<'_> {
 
     /// Adds a few units at a time of whatever is worth most for the room that is scarcest, so that CPU and memory
     /// run out together.
-    fn balance(&mut self) {
+    fn complete(&mut self, mut contents: Contents, values: &[f64]) {
         let mut room = self.capacity.to_vec();
-        let mut open: Vec<(usize, u32)> = self.candidates.iter().map(|candidate| candidate.most).enumerate().collect();
+        add(&mut room, &self.problem.load(&contents), -1.0);
+        let mut open: Vec<(usize, u32)> =
+            self.candidates.iter().map(|own| own.most - count_of(&contents, own.item)).enumerate().collect();
         let mut scarcity = vec![0.0; room.len()];
         loop {
             open.retain(|(at, most)| *most > 0 && fits(self.candidates[*at].demand, &room));
@@ -144,18 +121,19 @@ impl Knapsack<'_> {
             }
             let worth =
                 |(at, _): &(usize, u32)| self.candidates[*at].value / dot(self.candidates[*at].demand, &scarcity);
-            let Some((place, _)) = open.iter().map(worth).enumerate().max_by(|a, b| a.1.total_cmp(&b.1)) else {
-                return;
-            };
+            let Some((place, _)) = open.iter().map(worth).enumerate().max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
             let (candidate, most) = (&self.candidates[open[place].0], &mut open[place].1);
             let units = times(candidate.demand, &room)
                 .div_ceil(3)
                 .min(*most)
-                .min(self.problem.allowance(candidate.item, &self.best));
+                .min(self.problem.allowance(candidate.item, &contents));
             *most = if units == 0 { 0 } else { *most - units };
             add(&mut room, candidate.demand, -f64::from(units));
-            self.best_value += candidate.value * f64::from(units);
-            put(&mut self.best, candidate.item, units);
+            put(&mut contents, candidate.item, units);
+        }
+        let value = contents.iter().map(|(item, count)| values[*item] * f64::from(*count)).sum();
+        if value > self.best_value {
+            (self.best, self.best_value) = (contents, value);
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod bound;
 mod dive;
+mod fractional;
 mod greedy;
 mod improve;
 mod knapsack;
@@ -21,6 +22,9 @@ pub use bound::{least_prices, lower_bound};
 use problem::{Bin, Stock};
 pub use problem::{Item, Problem, Shape};
 pub use spread::{Load, spread};
+
+/// The arithmetic that the relaxations of all parts share, so that a huge burst takes little longer than a large one.
+const STEPS: usize = 160_000_000;
 
 /// How hard to search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +44,8 @@ pub fn pack(problem: &Problem, effort: Effort, seed: u64) -> Vec<Bin> {
         bins = greedy::fill_all(problem, &mut stock, &values, &[]);
     } else {
         let parts = relaxation::parts(problem);
-        let solve = |mut part: Stock| dive::solve(problem, &mut part, &values, effort);
+        let budget = if effort == Effort::Full { STEPS / parts.len().max(2) } else { STEPS / 200 };
+        let solve = |mut part: Stock| dive::solve(problem, &mut part, &values, budget);
         let solved: Vec<dive::Solved> = if problem.quotas.is_empty() && parts.len() > 1 {
             parts.into_par_iter().map(solve).collect()
         } else {

@@ -10,6 +10,8 @@ use super::simplex::Simplex;
 const MOST_ROWS: usize = 160;
 /// A pattern must beat its price by this share to be worth adding.
 const GAIN: f64 = 2e-4;
+/// How much of the running average of the duals each round keeps.
+const STEADINESS: f64 = 0.9;
 const SEARCH_STEPS: usize = 120;
 /// What one knapsack call is charged for each item in stock.
 const STEPS_PER_ITEM: usize = 250;
@@ -28,6 +30,8 @@ pub(super) struct Relaxed {
 pub(super) fn parts(problem: &Problem) -> Vec<Stock> {
     let whole = Stock::whole(problem);
     let count = whole.left.len().div_ceil(MOST_ROWS);
+    // An even number keeps two cores busy. It must not depend on the machine, or plans would.
+    let count = if count > 1 && problem.quotas.is_empty() { count.next_multiple_of(2) } else { count };
     let mut dealt = whole.left.clone();
     let mut parts = vec![Stock { left: Vec::new(), quotas: whole.quotas }; count];
     let bulk = |(item, count): &(usize, u32)| problem.alone[*item].unwrap_or(0.0) * f64::from(*count);
@@ -56,11 +60,13 @@ pub(super) fn resource_values(problem: &Problem) -> Vec<f64> {
     problem.items.iter().map(|item| dot(&item.demand, &rates).max(1e-12)).collect()
 }
 
-/// Solves the relaxation for the stock, starting from `patterns` and adding to them.
+/// Solves the relaxation for the stock, starting from `patterns` and adding to them. `guess` is what the items are
+/// thought to be worth.
 pub(super) fn relax(
     problem: &Problem,
     stock: &Stock,
     patterns: &mut Vec<Bin>,
+    guess: &[f64],
     rounds: usize,
     steps: &mut usize,
 ) -> Relaxed {
@@ -72,6 +78,7 @@ pub(super) fn relax(
     let mut fresh: Vec<Bin> =
         singles(problem, stock).chain(patterns.drain(..).filter_map(|bin| stock.clip(problem, &bin))).collect();
     let mut values = vec![0.0; problem.items.len()];
+    let mut steady = guess.to_vec();
     let mut surcharges = Vec::new();
     for round in 0..=rounds {
         for bin in fresh.drain(..).filter(|bin| known.insert(bin.clone())) {
@@ -97,17 +104,24 @@ pub(super) fn relax(
         if round == rounds || *steps == 0 {
             break;
         }
-        for (index, shape) in problem.shapes.iter().enumerate().filter(|(_, shape)| shape.within(&stock.quotas)) {
-            let floor = (shape.cost() + dot(&shape.charges, &surcharges)) * (1.0 + GAIN);
-            let fill = knapsack::fill(problem, index, &stock.left, &values, floor, SEARCH_STEPS);
-            *steps = steps.saturating_sub(
-                stock.left.len() * if fill.contents.is_empty() { STEPS_PER_ITEM / 8 } else { STEPS_PER_ITEM },
-            );
-            if fill.value > floor {
-                fresh.push(Bin { shape: index, contents: fill.contents });
+        // The duals of a young program swing wildly, and patterns made for them are of no use to the next. So patterns
+        // are made for a running average first, and for the duals themselves only when that finds none.
+        stock.left.iter().for_each(|(item, _)| steady[*item] += (1.0 - STEADINESS) * (values[*item] - steady[*item]));
+        for guide in [&steady, &values] {
+            for (index, shape) in problem.shapes.iter().enumerate().filter(|(_, shape)| shape.within(&stock.quotas)) {
+                let price = shape.cost() + dot(&shape.charges, &surcharges);
+                let fill = knapsack::fill(problem, index, &stock.left, guide, price * (1.0 + GAIN), SEARCH_STEPS);
+                *steps = steps.saturating_sub(
+                    stock.left.len() * if fill.contents.is_empty() { STEPS_PER_ITEM / 8 } else { STEPS_PER_ITEM },
+                );
+                let bin = Bin { shape: index, contents: fill.contents };
+                fresh.extend((bin.value(&values) > price * (1.0 + GAIN) && !known.contains(&bin)).then_some(bin));
+            }
+            if !fresh.is_empty() {
+                break;
             }
         }
-        if fresh.iter().all(|bin| known.contains(bin)) {
+        if fresh.is_empty() {
             break;
         }
     }
