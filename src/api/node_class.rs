@@ -2,7 +2,6 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use kube::core::ApiResource;
 use serde_json::{Value, json};
 
 use super::admission::Admission;
@@ -32,10 +31,6 @@ pub static DEFINITION: Definition = Definition {
 
 pub const IMAGES_READY: &str = "ImagesReady";
 pub const KUBERNETES_VERSION_READY: &str = "KubernetesVersionReady";
-
-pub fn resource() -> ApiResource {
-    DEFINITION.resource()
-}
 
 pub fn read(object: &Value) -> NodeClass {
     let metadata = Metadata::of(object);

@@ -13,15 +13,6 @@ pub fn effect(text: &str) -> Option<Effect> {
     }
 }
 
-/// An effect that Tenon does not know is taken to keep pods off, so that no plan counts on that node's room.
-pub fn from_k8s(taint: &core::Taint) -> Taint {
-    Taint {
-        key: (&taint.key).into(),
-        value: taint.value.as_deref().unwrap_or_default().into(),
-        effect: effect(&taint.effect).unwrap_or(Effect::NoSchedule),
-    }
-}
-
 pub fn to_k8s(taint: &Taint) -> core::Taint {
     core::Taint {
         key: taint.key.to_string(),

@@ -6,7 +6,7 @@ use anyhow::Context;
 use kube::Client;
 use kube::api::ListParams;
 
-use super::served::{PAGE_SIZE, Served, is_absent};
+use super::served::{PAGE_SIZE, Served, is_absent, is_withheld};
 use super::{Document, Kind, buffers};
 use crate::model::{Change, Pod};
 
@@ -29,7 +29,7 @@ pub async fn list_all(client: &Client, mut take: impl FnMut(Document) -> anyhow:
         loop {
             let list = match Served::api(client, kind).list(&page).await {
                 // A cluster without Tenon's CRDs has no pools yet, and can still be asked what one would do.
-                Err(error) if is_absent(&error) => break,
+                Err(error) if is_absent(&error) || is_withheld(kind, &error) => break,
                 list => list.with_context(|| format!("cannot list the cluster's {}", kind.resource().plural))?,
             };
             for served in list.items {

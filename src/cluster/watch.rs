@@ -14,7 +14,7 @@ use tokio::time::MissedTickBehavior;
 
 use super::Kind;
 use super::buffers::{self, Resolver};
-use super::served::{PAGE_SIZE, Served, is_absent};
+use super::served::{PAGE_SIZE, Served, is_absent, is_withheld};
 use crate::model::{Change, ObjectKey};
 
 /// A few pages. When the receiver is busy the watchers wait, and memory stays bounded.
@@ -109,7 +109,9 @@ async fn follow(client: Client, kind: Kind, feed: Feed) -> Option<()> {
                     feed.set_listed(kind, true).await?;
                 }
             }
-            Err(watcher::Error::InitialListFailed(error)) if kind.is_optional() && is_absent(&error) => {
+            Err(watcher::Error::InitialListFailed(error))
+                if kind.is_optional() && (is_absent(&error) || is_withheld(kind, &error)) =>
+            {
                 absent = true;
                 feed.send(resolver.complete(&client, known.changes(Event::InitDone)).await).await?;
                 feed.set_listed(kind, true).await?;

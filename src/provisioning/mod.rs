@@ -30,7 +30,6 @@ pub use bound::fleet_bound;
 pub use buyer::{Buyer, Order, PlannedNode, Purchase};
 pub use demand::{Need, Want, needs, prepare};
 pub use fallback::Headroom;
-pub use headroom::BufferRoom;
 pub use packing::Effort;
 pub use planner::{Placement, Provisioning, Unschedulable, lower_bound, plan};
 pub use refusal::{PoolRefusal, Refusal};

@@ -115,7 +115,9 @@ fn good_manifests() -> String {
         .chain(&[LOCAL_DNS])
         .enumerate()
         .map(|(index, spec)| node_class(&format!("good-{index}"), spec));
-    pools.chain(classes).collect()
+    let protected = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
+    let annotated = [deployment("good", 0, "cpu: 1", protected), plain_node("good", "cpu: 1, memory: 1Gi", protected)];
+    pools.chain(classes).chain(annotated).collect()
 }
 
 /// Each manifest, with its name and the field at fault.

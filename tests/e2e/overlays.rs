@@ -52,3 +52,21 @@ fn overlays_set_resources_and_prices_and_the_last_good_one_outlives_a_restart() 
     sandbox.wait_for_pods("web", 1);
     assert_eq!(types(), ["large"]);
 }
+
+#[test]
+fn a_role_that_knows_nothing_of_overlays_or_buffers_still_launches_nodes() {
+    let sandbox = Sandbox::builder().no_controller().start();
+    let groups =
+        "'', apps, policy, storage.k8s.io, coordination.k8s.io, apiextensions.k8s.io, karpenter.azure.com, tenon.dev";
+    let rules = format!(
+        "rules: [{{verbs: ['*'], apiGroups: [{groups}], resources: ['*']}}, {{verbs: ['*'], apiGroups: [karpenter.sh], \
+         resources: [nodepools, nodepools/status, nodeclaims, nodeclaims/status, nodepools/finalizers, nodeclaims/finalizers]}}]"
+    );
+    sandbox.apply(&object("rbac.authorization.k8s.io/v1", "ClusterRole", "older", &rules));
+    sandbox.kubectl("delete clusterrolebinding tenon-sandbox");
+    sandbox.kubectl("create clusterrolebinding older --clusterrole older --serviceaccount kube-system:tenon");
+    let controller = sandbox.controller(FLAGS);
+    sandbox.apply(&(node_pool("default", "") + &deployment("web", 1, "cpu: 1", "")));
+    sandbox.wait_for_pods("web", 1);
+    assert!(controller.process.log().contains("going on without capacitybuffers"));
+}

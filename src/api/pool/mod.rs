@@ -7,7 +7,6 @@ mod validation;
 
 use std::sync::{LazyLock, OnceLock};
 
-use kube::core::ApiResource;
 use serde_json::{Map, Value, json};
 
 use super::admission::Admission;
@@ -36,10 +35,6 @@ pub static DEFINITION: Definition = Definition {
     schema: LazyLock::new(|| schema::of_object::<Spec, Status>("The nodes that may be launched, and when they go.")),
     rules: OnceLock::new(),
 };
-
-pub fn resource() -> ApiResource {
-    DEFINITION.resource()
-}
 
 pub fn read(object: &Value) -> Pool {
     read_with_errors(object).0
