@@ -15,6 +15,7 @@ mod simplex;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod unstack;
 
 use rayon::prelude::*;
 

@@ -1,13 +1,8 @@
 //! Deals the units into the packed bins so that no service has its replicas together where that saves nothing.
 
-use rustc_hash::FxHashMap;
-
 use super::knapsack::put;
-use super::problem::{Bin, Contents, Problem, add, fits};
-
-/// How many exchanges may be looked at in all, and for one unit.
-const LOOKS: usize = 3_000_000;
-const LOOKS_PER_UNIT: usize = 600;
+use super::problem::{Bin, Contents, Problem};
+use super::unstack::unstack;
 
 /// One unit: its item, and its place among that item's units.
 pub type Unit = (usize, usize);
@@ -18,13 +13,7 @@ pub struct Load {
     pub units: Vec<Unit>,
 }
 
-impl Load {
-    fn contents(&self) -> Contents {
-        contents_of(&self.units)
-    }
-}
-
-fn contents_of(units: &[Unit]) -> Contents {
+pub(super) fn contents_of(units: &[Unit]) -> Contents {
     let mut contents = Contents::new();
     units.iter().for_each(|(item, _)| put(&mut contents, *item, 1));
     contents
@@ -43,8 +32,7 @@ pub fn spread(problem: &Problem, bins: &[Bin], services: &[Vec<usize>]) -> Vec<L
             None => at += 1,
         }
     }
-    unstack(problem, &mut loads, &service);
-    loads
+    unstack(problem, loads, services)
 }
 
 /// Interleaves each item's places in the bins, so that neighbouring units land in different ones.
@@ -84,66 +72,4 @@ fn split(problem: &Problem, load: &Load, quotas: &mut Vec<f64>, service: &impl F
         *quotas = left;
         Some(parts)
     })
-}
-
-/// Moves or exchanges single units while some bin has more than half of a service.
-fn unstack(problem: &Problem, loads: &mut [Load], service: &impl Fn(Unit) -> usize) {
-    let (mut totals, mut counts) = (FxHashMap::<usize, u32>::default(), FxHashMap::<(usize, usize), u32>::default());
-    let mut rooms = Vec::new();
-    for (bin, load) in loads.iter().enumerate() {
-        for unit in &load.units {
-            *totals.entry(service(*unit)).or_default() += 1;
-            *counts.entry((service(*unit), bin)).or_default() += 1;
-        }
-        rooms.push(problem.shapes[load.shape].capacity.clone());
-        add(&mut rooms[bin], &problem.load(&load.contents()), -1.0);
-    }
-    let demand = |unit: Unit| &problem.items[unit.0].demand;
-    let (mut looks, mut needed) = (LOOKS, vec![0.0; problem.dimensions()]);
-    for from in 0..loads.len() {
-        for place in (0..loads[from].units.len()).rev() {
-            let unit = loads[from].units[place];
-            let count = |unit: Unit, bin: usize| counts.get(&(service(unit), bin)).copied().unwrap_or(0);
-            if count(unit, from) <= totals[&service(unit)].div_ceil(2) {
-                continue;
-            }
-            // Whether the bin can take one unit for another, or for none.
-            let mut takes = |bin: usize, coming: Option<Unit>, going: Option<Unit>| {
-                needed.fill(0.0);
-                coming.into_iter().for_each(|unit| add(&mut needed, demand(unit), 1.0));
-                going.into_iter().for_each(|unit| add(&mut needed, demand(unit), -1.0));
-                let admitted = |unit: Unit| {
-                    problem.shapes[loads[bin].shape].admits.contains(problem.items[unit.0].access)
-                        && problem.allowance(unit.0, &loads[bin].contents()) > 0
-                };
-                fits(&needed, &rooms[bin]) && coming.is_none_or(admitted)
-            };
-            let others = (1..loads.len())
-                .map(|step| (from + step) % loads.len())
-                .filter(|to| count(unit, *to) + 1 < count(unit, from));
-            let offers = others.flat_map(|to| {
-                [None]
-                    .into_iter()
-                    .chain(loads[to].units.iter().copied().enumerate().map(Some))
-                    .map(move |other| (to, other))
-            });
-            let found = offers.take(LOOKS_PER_UNIT.min(looks)).inspect(|_| looks -= 1).find(|(to, other)| {
-                let other = other.map(|(_, other)| other);
-                takes(*to, Some(unit), other)
-                    && takes(from, other, Some(unit))
-                    && other
-                        .is_none_or(|other| service(other) != service(unit) && count(other, from) < count(other, *to))
-            });
-            let Some((to, other)) = found else { continue };
-            loads[from].units.swap_remove(place);
-            let other = other.map(|(place, _)| (loads[to].units.swap_remove(place), to, from));
-            for (unit, from, to) in [(unit, from, to)].into_iter().chain(other) {
-                loads[to].units.push(unit);
-                add(&mut rooms[from], demand(unit), 1.0);
-                add(&mut rooms[to], demand(unit), -1.0);
-                *counts.entry((service(unit), from)).or_default() -= 1;
-                *counts.entry((service(unit), to)).or_default() += 1;
-            }
-        }
-    }
 }
