@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use kube::Client;
-use kube::api::ListParams;
+use kube::api::{ListParams, VersionMatch};
 
 use super::served::{PAGE_SIZE, Served, is_absent, is_withheld};
 use super::{Document, Kind, buffers};
@@ -14,7 +14,18 @@ use crate::model::{Change, Pod};
 /// lost with the node.
 pub async fn pods_on(client: &Client, node: &str) -> kube::Result<Vec<Arc<Pod>>> {
     let selection = ListParams::default().fields(&format!("spec.nodeName={node}"));
-    let list = Served::api(client, Kind::Pod).list(&selection).await?;
+    let pods = Served::api(client, Kind::Pod);
+    // On an older etcd a plain consistent list reads every pod of the cluster, for each node that is drained. The API
+    // server's cache is indexed by node, and as good once it has reached the present version.
+    let present = pods.list_metadata(&ListParams::default().limit(1)).await?.metadata.resource_version;
+    let from_cache = match present {
+        Some(version) => pods.list(&selection.clone().at(&version).matching(VersionMatch::NotOlderThan)).await.ok(),
+        None => None,
+    };
+    let list = match from_cache {
+        Some(list) => list,
+        None => pods.list(&selection).await?,
+    };
     let pod = |served: &Served| match served.change(Kind::Pod) {
         Some(Change::Pod(_, pod)) => pod,
         _ => None,

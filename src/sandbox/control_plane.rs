@@ -31,6 +31,9 @@ pub fn command(programs: &Programs, program: Program, state: &Path, port: u16) -
     command.current_dir(state).env_clear().env("HOME", state).env("TMPDIR", state);
     // Memory for CPU time: Go collects garbage less often.
     command.env("GOGC", std::env::var_os("GOGC").unwrap_or_else(|| "300".into()));
+    // Keeps the API server's caches at the present version while nothing changes. A variable that an etcd does not
+    // know is harmless, where a flag would stop it.
+    command.env("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "500ms");
     let client = format!(
         "--kubeconfig={KUBECONFIG} --secure-port=0 --leader-elect=false --profiling=false \
          --kube-api-qps=2000 --kube-api-burst=4000"
