@@ -167,7 +167,7 @@ impl<'a> Candidate<'a> {
             !(pod.belongs_to_node() || self.pool.disruption.ignore_jobs && matches!(pod.owner, Owner::Job(_)))
         });
         let recorded = status.last_pod_event.into_iter().chain(status.conditions.true_since(Claim::INITIALIZED));
-        recorded.chain(counted.filter_map(|pod| pod.started)).max().unwrap_or(self.claim.created)
+        recorded.chain(counted.map(|pod| pod.started.unwrap_or(pod.created))).max().unwrap_or(self.claim.created)
     }
 
     /// As Cluster Autoscaler reckons it: the GPUs of a node that has any, or else the fuller of CPU and memory.

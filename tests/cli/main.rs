@@ -2,9 +2,12 @@
 
 mod buffers;
 mod check;
+mod consolidation;
+mod disruption;
 mod files;
 mod harness;
 mod overlays;
 mod plan;
+mod safety;
 mod snapshot;
 mod usage;

@@ -73,9 +73,6 @@ fn attach(snapshot: &mut Snapshot, mut claim: Claim, node: &Arc<Node>, is_initia
             status.conditions.set(kind, Status::True, kind, "", claim.created);
         }
     }
-    let pods = snapshot.pods_on(&node.name).iter().filter(|pod| !pod.belongs_to_node());
-    let newest = pods.map(|pod| pod.started.unwrap_or(pod.created)).max().filter(|time| *time > claim.created);
-    status.last_pod_event = status.last_pod_event.or(newest);
     let node = Node { provider_id: Some(id), ..Node::clone(node) };
     snapshot.apply(Change::Node(node.name.clone(), Some(Arc::new(node))));
     snapshot.apply(Change::Claim(claim.name.clone(), Some(Arc::new(claim))));
