@@ -7,21 +7,20 @@ use rand_pcg::Pcg64Mcg;
 use super::candidate::{Candidate, Context};
 use super::ledger::Ledger;
 use super::obstacle::Obstacle;
-use super::relocation::{Relocator, Way};
+use super::relocation::{Approach, Relocator, Way};
 use super::worth::{Scales, evictions};
 use crate::model::{CapacityType, Launch, Price, Reason, keys};
 use crate::provisioning::{Effort, Headroom, Order};
 
-/// Each way of sharing the pods with its padding, cheapest first.
-const WAYS: [(Way, i64); 5] =
-    [(Way::Tight, 0), (Way::Replayed, 0), (Way::Afresh, 0), (Way::Replayed, 10), (Way::Afresh, 10)];
 /// How many nodes go together, taken from the most wasteful down.
 const GROUP_SIZES: [usize; 9] = [2, 3, 4, 5, 6, 8, 12, 20, 40];
 /// How many partners, drawn at random, a node is paired with: one short of CPU suits one short of memory.
 const PAIRINGS: usize = 6;
+/// How many of the next most wasteful nodes those partners come from.
+const PARTNERS: usize = 100;
 /// What one pass may spend: pods in the groups that it prices, and steps of replay.
-const GROUPED_PODS: usize = 60_000;
-const REPLAY_STEPS: usize = 120_000_000;
+const GROUPED_PODS: usize = 40_000;
+const REPLAY_STEPS: usize = 100_000_000;
 
 struct Consolidator<'p, 'a> {
     context: &'p Context<'a>,
@@ -95,7 +94,7 @@ impl Consolidator<'_, '_> {
                 pods.first().is_some_and(|pod| relocator.holes.first(&relocator.layout, pod.kind, |_| true).is_some());
             if fits { Ok(()) } else { Err(Obstacle::NoCheaperPlacement) }
         })?;
-        self.start(&[index], (Way::Tight, 0), None)
+        self.start(&[index], Approach::CHEAPEST, None)
     }
 
     /// Starts the best move that takes this node, alone or with some of the `later` ones.
@@ -111,8 +110,8 @@ impl Consolidator<'_, '_> {
         options.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, group, order) in options {
             let mut first = None;
-            for way in WAYS {
-                match self.start(&group, way, Some(&order)) {
+            for approach in Approach::ALL {
+                match self.start(&group, approach, Some(&order)) {
                     Ok(()) => return Ok(()),
                     Err(why) if first.is_none() && !matches!(why, Obstacle::SchedulerWouldStrand(_)) => {
                         first = Some(why);
@@ -134,8 +133,8 @@ impl Consolidator<'_, '_> {
         if self.grouped_pods > GROUPED_PODS {
             return groups;
         }
-        let mut partners = later.to_vec();
-        partners.retain(|other| !self.ledger.is_taken(*other) && self.bar(*other).is_none());
+        let is_free = |other: &usize| !self.ledger.is_taken(*other) && self.bar(*other).is_none();
+        let partners: Vec<usize> = later.iter().copied().filter(is_free).take(PARTNERS).collect();
         let sizes = GROUP_SIZES.into_iter().map(|size| size.min(partners.len() + 1)).filter(|size| *size > 1);
         groups.extend(sizes.map(|size| [&[index], &partners[..size - 1]].concat()));
         let mut random = Pcg64Mcg::seed_from_u64(self.context.settings.seed ^ index as u64);
@@ -178,7 +177,7 @@ impl Consolidator<'_, '_> {
     }
 
     /// Starts the move if it pays and survives its replay. With no `order`, nothing may be bought.
-    fn start(&mut self, group: &[usize], (way, padding): (Way, i64), order: Option<&Order>) -> Result<(), Obstacle> {
+    fn start(&mut self, group: &[usize], approach: Approach, order: Option<&Order>) -> Result<(), Obstacle> {
         let members = members(self.candidates, group);
         let (ledger, scales, settings) = (&*self.ledger, &self.scales, self.context.settings);
         let replacements = self.relocator.attempt(true, |relocator| {
@@ -186,11 +185,11 @@ impl Consolidator<'_, '_> {
                 return Err(Obstacle::Deferred);
             }
             let pods = relocator.vacate(group);
-            let (placed, left) = relocator.share(pods, way);
+            let (placed, left) = relocator.share(pods, approach.way);
             if !left.is_empty() {
                 order.map_or(Some(Obstacle::NoCheaperPlacement), |_| ledger.backoff(&members)).map_or(Ok(()), Err)?;
             }
-            let order = Order { padding, ..order.cloned().unwrap_or(Order::new(Effort::Quick)) };
+            let order = approach.order(order.unwrap_or(&Order::new(Effort::Quick)));
             let trial = relocator.buy(placed, &left, &order)?;
             let gain = scales.gain(&members, trial.purchase.price)?;
             relocator.verify(&trial)?;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::candidate::{Candidate, Context};
@@ -26,6 +27,33 @@ pub enum Way {
     Afresh,
 }
 
+/// One try at a move.
+#[derive(Clone, Copy, Debug)]
+pub struct Approach {
+    pub way: Way,
+    /// The scheduler cannot pack one node badly, and seldom a few large ones.
+    fewest: bool,
+    padding: i64,
+}
+
+impl Approach {
+    pub const CHEAPEST: Self = Self { way: Way::Tight, fewest: false, padding: 0 };
+    /// Roughly in order of price.
+    pub const ALL: [Self; 7] = [
+        Self::CHEAPEST,
+        Self { way: Way::Replayed, fewest: false, padding: 0 },
+        Self { way: Way::Tight, fewest: true, padding: 0 },
+        Self { way: Way::Replayed, fewest: true, padding: 0 },
+        Self { way: Way::Replayed, fewest: true, padding: 10 },
+        Self { way: Way::Afresh, fewest: true, padding: 0 },
+        Self { way: Way::Afresh, fewest: true, padding: 15 },
+    ];
+
+    pub fn order(self, terms: &Order) -> Order {
+        Order { fewest: self.fewest, padding: self.padding, ..terms.clone() }
+    }
+}
+
 /// A layout with some nodes emptied, and their pods in new homes.
 pub struct Trial {
     placed: Vec<Placed>,
@@ -41,7 +69,7 @@ pub struct Relocator<'a> {
     pub homes: Vec<(HostId, Vec<usize>)>,
     /// Hosts whose room moves count on, and hosts that no move should fill because they will go themselves.
     pub receiving: BTreeSet<HostId>,
-    pub shunned: BTreeSet<HostId>,
+    pub shunned: FixedBitSet,
     /// The latest pods that moves have taken, where the layout has them.
     in_flight: VecDeque<Placed>,
     /// What nodes cost for sets of pods that have no rules between them. Many nodes of a fleet hold the same.
@@ -98,7 +126,9 @@ impl<'a> Relocator<'a> {
         self.receiving.extend(placed.iter().map(|placed| placed.host));
         self.in_flight.extend(placed);
         let surplus = self.in_flight.len().saturating_sub(JOINT_REPLAY / self.layout.hosts().len().max(1));
-        self.in_flight.drain(..surplus);
+        for pod in self.in_flight.drain(..surplus) {
+            self.holes.settle(pod.host, &self.layout.kind(pod.kind).class.requests);
+        }
     }
 
     /// Runs a trial, and takes it back unless it succeeds and `keep` is set.
@@ -153,7 +183,7 @@ impl<'a> Relocator<'a> {
                 let start = self.layout.checkpoint();
                 let planned =
                     (0..self.layout.hosts().len()).filter(|host| self.layout.hosts()[*host].standing != Standing::Open);
-                let barred: Vec<HostId> = planned.chain(self.shunned.iter().copied()).collect();
+                let barred: Vec<HostId> = planned.chain(self.shunned.ones()).collect();
                 barred.into_iter().for_each(|host| self.layout.set_standing(host, Standing::Closed));
                 let (placed, left) = self.holes.replay(&mut self.layout, pods, Arrival::SmallestFirst, self.seed);
                 self.layout.rewind(start);
@@ -165,7 +195,7 @@ impl<'a> Relocator<'a> {
                 loop {
                     let before = pods.len();
                     pods.retain(|pod| {
-                        let host = self.holes.first(&self.layout, pod.kind, |host| !self.shunned.contains(&host));
+                        let host = self.holes.first(&self.layout, pod.kind, |host| !self.shunned.contains(host));
                         host.inspect(|host| self.layout.place(pod.kind, *host))
                             .map(|host| placed.push(Placed { host, ..*pod }))
                             .is_none()

@@ -10,6 +10,11 @@ use crate::model::Resources;
 use crate::provisioning::Placed;
 use crate::scheduling::{HostId, KindId, Layout, Standing};
 
+/// How many fitting nodes are scored for a pod. kube-scheduler also stops at this many in a cluster of up to 200 nodes,
+/// and at a tenth of a larger one; each pod starts its search where the last one stopped.
+const SAMPLE: usize = 100;
+/// After this many pods have settled, the sets of hosts with room are made anew.
+const REFRESH: usize = 2000;
 /// What scoring a host costs, in steps, beside one for looking at it.
 const SCORE_STEPS: usize = 8;
 
@@ -34,6 +39,9 @@ pub struct Holes {
     by_size: FxHashMap<Resources, FixedBitSet>,
     /// Hosts with this number or a higher one were planned since.
     known: usize,
+    /// Each host's place in `hosts`.
+    places: FxHashMap<HostId, usize>,
+    settled: usize,
     pub steps: usize,
 }
 
@@ -45,17 +53,28 @@ impl Holes {
             .iter()
             .enumerate()
             .filter(|(_, host)| host.standing != Standing::Closed && !host.is_virtual());
-        Self {
-            hosts: usable.map(|(id, host)| (id, host.free().clone())).collect(),
-            by_size: FxHashMap::default(),
-            known: layout.hosts().len(),
-            steps: 0,
-        }
+        let hosts = usable.map(|(id, host)| (id, host.free().clone())).collect();
+        let (by_size, places, settled, steps) = Default::default();
+        let mut holes = Self { hosts, by_size, known: layout.hosts().len(), places, settled, steps };
+        holes.order_by(|_| 0.0);
+        holes
     }
 
     pub fn order_by(&mut self, rank: impl Fn(HostId) -> f64) {
         self.hosts.sort_by(|a, b| rank(a.0).total_cmp(&rank(b.0)));
+        self.places = self.hosts.iter().enumerate().map(|(place, (host, _))| (*host, place)).collect();
         self.by_size.clear();
+    }
+
+    /// Notes room that is taken for the rest of the pass, so that full hosts are not looked at again and again.
+    pub fn settle(&mut self, host: HostId, taken: &Resources) {
+        if let Some(place) = self.places.get(&host) {
+            self.hosts[*place].1 -= taken;
+            self.settled += 1;
+            if self.settled.is_multiple_of(REFRESH) {
+                self.by_size.clear();
+            }
+        }
     }
 
     /// From the given place on, and round again.
@@ -70,18 +89,15 @@ impl Holes {
             .ones()
             .skip_while(move |place| *place < start)
             .chain(places.ones().take_while(move |place| *place < start))
+            .filter(move |place| size.fits_in(&hosts[*place].1))
             .map(|place| hosts[place].0)
     }
 
     /// The first running host that takes the pod, of those that `usable` accepts.
     pub fn first(&mut self, layout: &Layout<'_>, kind: KindId, usable: impl Fn(HostId) -> bool) -> Option<HostId> {
         let probe = layout.probe(kind);
-        let takes = |host: &HostId| {
-            probe.has_room(*host)
-                && layout.hosts()[*host].standing == Standing::Open
-                && usable(*host)
-                && probe.fits(*host)
-        };
+        let takes =
+            |host: &HostId| usable(*host) && layout.hosts()[*host].standing == Standing::Open && probe.fits(*host);
         probe
             .volume_fault()
             .is_none()
@@ -111,7 +127,7 @@ impl Holes {
             let before = pods.len();
             pods.retain(|pod| {
                 let host = self.choose(layout, pod.kind, start, &mut random);
-                start = (start + sample_size(self.known)) % self.hosts.len().max(1);
+                start = (start + SAMPLE) % self.hosts.len().max(1);
                 host.inspect(|host| layout.place(pod.kind, *host))
                     .map(|host| placed.push(Placed { host, ..*pod }))
                     .is_none()
@@ -124,10 +140,10 @@ impl Holes {
 
     fn choose(&mut self, layout: &Layout<'_>, kind: KindId, start: usize, random: &mut Pcg64Mcg) -> Option<HostId> {
         let (probe, known, mut looked) = (layout.probe(kind), self.known, 0);
-        let planned = (known..layout.hosts().len()).rev().take(sample_size(known) / 4);
+        let planned = (known..layout.hosts().len()).rev().take(SAMPLE / 4);
         let all = planned.chain(self.with_room(&layout.kind(kind).class.requests, start)).inspect(|_| looked += 1);
         let open = all.filter(|host| probe.fits(*host) && is_in_play(layout, *host));
-        let mut fitting: Vec<HostId> = open.take(sample_size(known)).collect();
+        let mut fitting: Vec<HostId> = open.take(SAMPLE).collect();
         self.steps += looked + SCORE_STEPS * fitting.len();
         fitting.shuffle(random);
         probe.scores(&fitting).into_iter().zip(fitting).max_by_key(|(score, _)| *score).map(|(_, host)| host)
@@ -142,9 +158,4 @@ fn is_in_play(layout: &Layout<'_>, host: HostId) -> bool {
         Standing::Booting => host.claim.is_some_and(|claim| claim.annotations.has::<crate::model::Replaces>()),
         Standing::Held | Standing::Closed => false,
     }
-}
-
-/// How many fitting nodes kube-scheduler finds before it stops looking (its default `percentageOfNodesToScore`).
-fn sample_size(nodes: usize) -> usize {
-    (nodes * 50_usize.saturating_sub(nodes / 125).max(5) / 100).max(100)
 }

@@ -3,14 +3,10 @@
 use super::candidate::Candidate;
 use super::ledger::Ledger;
 use super::obstacle::Obstacle;
-use super::relocation::{Relocator, Way};
+use super::relocation::{Approach, Relocator};
 use crate::model::{Launch, Reason, Time};
 use crate::provisioning::{Effort, Headroom, Order};
 
-/// Each way of sharing the pods with its padding, cheapest first. If none survives its replay, the first stands:
-/// the node has to go, and a stranded pod gets a node of its own.
-const WAYS: [(Way, i64); 5] =
-    [(Way::Tight, 0), (Way::Replayed, 0), (Way::Afresh, 0), (Way::Afresh, 10), (Way::Afresh, 25)];
 /// Replay steps for all of a pass's rollouts. Moves beyond them start unreplayed.
 const STEPS: usize = 100_000_000;
 
@@ -37,20 +33,21 @@ pub fn replace<'a>(relocator: &mut Relocator<'a>, ledger: &mut Ledger, candidate
     }
 }
 
+/// If no approach survives its replay the cheapest stands: the node has to go, and a stranded pod gets a node of its own.
 fn relocate(
     relocator: &mut Relocator<'_>,
     ledger: &Ledger,
     candidate: &Candidate<'_>,
     due: &Due,
 ) -> Result<Vec<Launch>, Obstacle> {
-    let mut attempt = |(way, padding): (Way, i64), replayed: bool| {
+    let mut attempt = |approach: Approach, replayed: bool| {
         relocator.attempt(true, |relocator| {
             if replayed && relocator.holes.steps > STEPS {
                 return Err(Obstacle::Deferred);
             }
-            let order = Order { padding, ..Order::new(Effort::Quick) };
+            let order = approach.order(&Order::new(Effort::Quick));
             let pods = relocator.vacate(&[due.candidate]);
-            let (placed, left) = relocator.share(pods, way);
+            let (placed, left) = relocator.share(pods, approach.way);
             if let Some(backoff) = ledger.backoff(&[candidate]).filter(|_| !left.is_empty()) {
                 return Err(backoff);
             }
@@ -63,11 +60,11 @@ fn relocate(
             Ok(launches)
         })
     };
-    let verified = WAYS
+    let verified = Approach::ALL
         .into_iter()
-        .map(|way| attempt(way, true))
+        .map(|approach| attempt(approach, true))
         .find(|result| !matches!(result, Err(Obstacle::SchedulerWouldStrand(_))));
-    verified.and_then(Result::ok).map_or_else(|| attempt(WAYS[0], false), Ok)
+    verified.and_then(Result::ok).map_or_else(|| attempt(Approach::CHEAPEST, false), Ok)
 }
 
 /// A static pool swaps one node for one.

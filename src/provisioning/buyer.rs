@@ -46,11 +46,13 @@ pub struct Order {
     pub gather: bool,
     /// Pack as if every pod were this many percent larger, where the largest node allows.
     pub padding: i64,
+    /// Buy as few nodes as can be, and only then as cheaply.
+    pub fewest: bool,
 }
 
 impl Order {
     pub fn new(effort: Effort) -> Self {
-        Self { effort, pool: None, allow_spot: true, gather: false, padding: 0 }
+        Self { effort, pool: None, allow_spot: true, gather: false, padding: 0, fewest: false }
     }
 }
 
@@ -226,7 +228,10 @@ impl<'a> Buyer<'a> {
             let tier = self.market.lines_where(|line| line.pool.weight == weight);
             let in_tier: Vec<Unit> =
                 left.iter().map(|unit| self.for_tier(&units[*unit], tier, order.padding)).collect();
-            let shelf = shelf::stock(&self.market, Some(layout), &in_tier, &self.quotas);
+            let mut shelf = shelf::stock(&self.market, Some(layout), &in_tier, &self.quotas);
+            if order.fewest {
+                shelf.problem.favour_few_bins();
+            }
             let mut service_of = |unit: &usize| {
                 let (pod, next) = (wants[in_tier[*unit].members[0].0].pod, services.len());
                 *services

@@ -94,6 +94,13 @@ impl Problem {
         Self { alone: items.iter().zip(&caps).map(alone).collect(), items, shapes, quotas, caps, entangled }
     }
 
+    /// Makes one more bin cost more than any choice of shape could save.
+    pub fn favour_few_bins(&mut self) {
+        let premium = self.shapes.last().map_or(0.0, Shape::cost);
+        self.shapes.iter_mut().for_each(|shape| shape.price += premium);
+        self.alone.iter_mut().flatten().for_each(|alone| *alone += premium);
+    }
+
     pub(super) fn dimensions(&self) -> usize {
         self.items.first().map_or(0, |item| item.demand.len())
     }
