@@ -37,11 +37,14 @@ pub(super) const AGE: (&str, &str) = ("Age", ".metadata.creationTimestamp");
 
 /// The definitions as objects to install.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let typed = |definition: &&Definition| serde_json::from_value(definition.manifest());
-    DEFINITIONS.iter().map(typed).collect::<Result<_, _>>().expect("the manifests are constants, and tested")
+    DEFINITIONS.iter().map(|definition| definition.crd()).collect()
 }
 
 impl Definition {
+    pub fn crd(&self) -> CustomResourceDefinition {
+        serde_json::from_value(self.manifest()).expect("the manifests are constants, and tested")
+    }
+
     pub fn api_version(&self) -> String {
         format!("{}/{}", self.group, self.version)
     }

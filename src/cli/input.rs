@@ -126,7 +126,20 @@ impl InputArgs {
 }
 
 fn add_files(inventory: &mut Inventory, paths: &[PathBuf]) -> Result<(), Problem> {
-    cluster::files::read(paths, &mut |document| inventory.add(&document))
+    for path in paths {
+        let mut is_empty = true;
+        cluster::files::read(std::slice::from_ref(path), &mut |document| {
+            is_empty = false;
+            inventory.add(&document)
+        })?;
+        if is_empty {
+            output::warning(format_args!(
+                "{} holds no object; the command that wrote it may have failed",
+                path.display()
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The likeliest cause is a forgotten `--catalog`, and the plan would then be for the wrong cloud.

@@ -4,6 +4,7 @@ mod check;
 mod completions;
 mod crds;
 mod demo;
+mod explain;
 mod forwarded;
 mod input;
 mod logging;
@@ -38,6 +39,7 @@ enum Command {
     Run(Box<run::RunArgs>),
     Sandbox(sandbox::SandboxArgs),
     Plan(plan::PlanArgs),
+    Explain(explain::ExplainArgs),
     Check(check::CheckArgs),
     Snapshot(snapshot::SnapshotArgs),
     Crds(crds::CrdsArgs),
@@ -56,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Sandbox(arguments) => block_on(arguments.run()),
         Command::Plan(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),
+        Command::Explain(arguments) => arguments.run(),
         Command::Snapshot(arguments) => arguments.run(),
         Command::Completions(arguments) => arguments.run(Arguments::command()),
         Command::Crds(arguments) => arguments.run(),

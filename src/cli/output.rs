@@ -103,3 +103,14 @@ pub fn table<const N: usize>(
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// The first few names of a list. The JSON has them all.
+pub fn some_of(names: &[impl Display]) -> String {
+    const NAMES_SHOWN: usize = 3;
+    let shown = names.iter().take(NAMES_SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match names.len() {
+        0 => "-".into(),
+        1..=NAMES_SHOWN => shown,
+        all => format!("{shown} and {} more", all - NAMES_SHOWN),
+    }
+}

@@ -1,6 +1,7 @@
 //! `tenon run`. Where Karpenter has a flag, the name and the variable are its.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
@@ -11,8 +12,8 @@ use super::settings::SettingsArgs;
 use super::signals::stop_signal;
 use super::timing::{TimingArgs, span};
 use crate::controller::{self, Detail, Election};
-use crate::engine;
 use crate::model::Span;
+use crate::{cluster, engine};
 
 /// Runs the controller, in a cluster or with KUBECONFIG
 #[derive(Args)]
@@ -29,6 +30,9 @@ pub struct RunArgs {
     /// A node that is deleted by hand waits without end for its do-not-disrupt pods, as with Karpenter
     #[arg(long, env = "WAIT_FOR_PROTECTED_PODS", help_heading = "Operation")]
     wait_for_protected_pods: bool,
+    /// A KubeSchedulerConfiguration file with the profiles that the cluster's scheduler runs
+    #[arg(long, env = "SCHEDULER_PROFILES", value_name = "FILE", help_heading = "Planning")]
+    scheduler_profiles: Option<PathBuf>,
     #[command(flatten)]
     operation: OperationArgs,
     #[command(flatten)]
@@ -123,12 +127,12 @@ fn karpenter_style(flag: Arg) -> Arg {
 
 impl RunArgs {
     pub async fn run(self) -> anyhow::Result<()> {
-        let stop = stop_signal()?;
+        let (stop, options) = (stop_signal()?, self.options()?);
         let mut config = kube::Config::infer().await.context("cannot find a cluster; set KUBECONFIG")?;
         config.default_retry = false;
         let client = kube::Client::try_from(config)?;
         let cloud = self.provider.connect(&client).await?;
-        controller::run(client, cloud, self.options()?, stop).await
+        controller::run(client, cloud, options, stop).await
     }
 
     fn options(&self) -> anyhow::Result<controller::Options> {
@@ -148,6 +152,11 @@ impl RunArgs {
             request_burst: operation.kube_client_burst,
             metrics_address: SocketAddr::new(operation.bind_address, operation.metrics_port),
             health_address: SocketAddr::new(operation.bind_address, operation.health_probe_port),
+            given: self
+                .scheduler_profiles
+                .iter()
+                .map(|path| cluster::files::scheduler_profiles(path))
+                .collect::<Result<_, _>>()?,
             detail: Detail { nodes: !operation.disable_cluster_state_observability, pods: operation.pod_metrics },
         })
     }

@@ -21,7 +21,8 @@ pub struct Document {
     pub key: ObjectKey,
     /// An API server has validated the object and filled in its defaults.
     pub stored: bool,
-    /// From a snapshot: the field that could not be read, and so was left out.
+    /// With no `kind`: the slip in its kind or version. Else, from a snapshot: the field that could not be read, and
+    /// so was left out.
     pub unreadable: Option<String>,
     /// The object as JSON, also where the file was YAML. Its line breaks stand where the file's did.
     pub json: String,
@@ -31,6 +32,14 @@ impl Document {
     /// The object as kubectl would send it: with no field that is null.
     pub fn value(&self) -> serde_json::Value {
         super::objects::value_of(&self.json)
+    }
+
+    /// Its kind, or `None` for one to pass over. A slip is an error, or the object would be lost without a word.
+    pub fn known_kind(&self) -> Result<Option<Kind>, Problem> {
+        match (self.kind, &self.unreadable) {
+            (None, Some(slip)) => Err(self.problem(slip)),
+            (kind, _) => Ok(kind),
+        }
     }
 
     /// Its kind and name, such as `Pod default/web-0`.

@@ -32,7 +32,7 @@ pub fn heading(taken_at: Time, complete: bool) -> Value {
 
 /// The object cut down, or `None` for one that planning does not read.
 pub fn item(document: &Document) -> Result<Option<Value>, Problem> {
-    let Some(kind) = document.kind else { return Ok(None) };
+    let Some(kind) = document.known_kind()? else { return Ok(None) };
     let (object, fault) = Object::parse(kind, &document.json);
     if let Some(fault) = fault.as_ref().filter(|_| !document.stored) {
         return Err(document.problem(fault));
@@ -40,7 +40,14 @@ pub fn item(document: &Document) -> Result<Option<Value>, Problem> {
     let Ok(Value::Object(mut fields)) = serde_json::to_value(object) else {
         return Err(document.problem("it is nested too deeply to be saved"));
     };
-    if matches!(kind, Kind::Pool | Kind::NodeClass | Kind::Claim | Kind::Overlay | Kind::Buffer) {
+    if kind == Kind::SchedulerFile {
+        // An extender's entry may hold a client key.
+        let extenders = fields.get_mut("extenders").and_then(Value::as_array_mut);
+        extenders.into_iter().flatten().for_each(|extender| *extender = json!({}));
+    } else if matches!(
+        kind,
+        Kind::Pool | Kind::NodeClass | Kind::Claim | Kind::Overlay | Kind::Buffer | Kind::SchedulerConfiguration
+    ) {
         fields.retain(|name, _| ["metadata", "spec", "status"].contains(&name.as_str()));
         if let Some(Value::Object(spec)) = fields.get_mut("spec") {
             spec.remove("tags");

@@ -6,6 +6,9 @@ use kube::api::ApiResource;
 
 use crate::model::{Change, ObjectKey};
 
+/// No other kind in the groups that Tenon reads is within this many letters of one of its own.
+const SLIP: usize = 2;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Pool,
@@ -26,6 +29,9 @@ pub enum Kind {
     Overlay,
     Buffer,
     PodTemplate,
+    SchedulerConfiguration,
+    /// kube-scheduler's own configuration file.
+    SchedulerFile,
     Deployment,
     ReplicaSet,
     StatefulSet,
@@ -56,17 +62,25 @@ impl Kind {
         Self::Attachment,
         Self::Overlay,
         Self::Buffer,
+        Self::SchedulerConfiguration,
     ];
     /// What admission applies to a pod that is made from a file's template.
     pub const ADMISSION: &[Self] = &[Self::PriorityClass, Self::RuntimeClass];
-    const FILES_ONLY: &[Self] =
-        &[Self::PodTemplate, Self::Deployment, Self::ReplicaSet, Self::StatefulSet, Self::Job, Self::SnapshotInfo];
+    const FILES_ONLY: &[Self] = &[
+        Self::PodTemplate,
+        Self::Deployment,
+        Self::ReplicaSet,
+        Self::StatefulSet,
+        Self::Job,
+        Self::SchedulerFile,
+        Self::SnapshotInfo,
+    ];
 
     pub fn all() -> impl Iterator<Item = Self> {
         Self::WATCHED.iter().chain(Self::ADMISSION).chain(Self::FILES_ONLY).copied()
     }
 
-    /// Its `apiVersion`, its `kind` and the name of its resource.
+    /// Its `apiVersion`, its `kind` and the name of its resource, if it is one.
     fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Pool => ("karpenter.sh/v1", "NodePool", "nodepools"),
@@ -87,13 +101,17 @@ impl Kind {
             Self::Overlay => ("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays"),
             Self::Buffer => ("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers"),
             Self::PodTemplate => ("v1", "PodTemplate", "podtemplates"),
+            Self::SchedulerConfiguration => {
+                ("aks.azure.com/v1alpha1", "SchedulerConfiguration", "schedulerconfigurations")
+            }
+            Self::SchedulerFile => ("kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration", ""),
             Self::Deployment => ("apps/v1", "Deployment", "deployments"),
             Self::ReplicaSet => ("apps/v1", "ReplicaSet", "replicasets"),
             Self::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets"),
             Self::Job => ("batch/v1", "Job", "jobs"),
             Self::PriorityClass => ("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
             Self::RuntimeClass => ("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
-            Self::SnapshotInfo => ("tenon.dev/v1", "SnapshotInfo", "snapshotinfos"),
+            Self::SnapshotInfo => ("tenon.dev/v1", "SnapshotInfo", ""),
         }
     }
 
@@ -124,25 +142,37 @@ impl Kind {
     }
 
     pub fn is_named(self) -> bool {
-        self != Self::SnapshotInfo
+        !matches!(self, Self::SchedulerFile | Self::SnapshotInfo)
     }
 
     /// Whether a cluster may lack the kind's CRD and still be served.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::NodeClass | Self::Overlay | Self::Buffer)
+        matches!(self, Self::NodeClass | Self::Overlay | Self::Buffer | Self::SchedulerConfiguration)
     }
 
     /// The kind that a manifest names, or `None` for one that Tenon has no use for. One of Tenon's kinds with a slip
     /// in its name or version is an error: skipping it would lose the object without a word.
     pub fn of(api_version: &str, name: &str) -> Result<Option<Self>, String> {
-        let Some(kind) = Self::all().find(|kind| kind.name().eq_ignore_ascii_case(name)) else { return Ok(None) };
         let group = |api_version: &'_ str| api_version.split_once('/').map_or("", |(group, _)| group).to_lowercase();
-        let (given, own) = (group(api_version), group(kind.api_version()));
+        let given = group(api_version);
+        let is_slip = |kind: &Self| {
+            kind.name().len().abs_diff(name.len()) <= SLIP
+                && strsim::osa_distance(kind.name(), name) <= SLIP
+                && group(kind.api_version()) == given
+        };
+        let named = Self::all().find(|kind| kind.name().eq_ignore_ascii_case(name));
+        let Some(kind) =
+            named.or_else(|| Self::all().filter(is_slip).min_by_key(|kind| strsim::osa_distance(kind.name(), name)))
+        else {
+            let is_word = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
+            return if is_word { Ok(None) } else { Err(format!("kind: {name:?} is not a kind; use plain letters")) };
+        };
+        let own = group(kind.api_version());
         // Only a group with a dot in it can be somebody's CRD of the same name, such as Knative's Service.
         if given != own && given.contains('.') {
             Ok(None)
         } else if name != kind.name() {
-            Err(format!("kind: {name:?} is not a kind; write {kind}"))
+            Err(format!("kind: {name:?} is not a kind; did you mean {kind}?"))
         } else if api_version == kind.api_version() || (given == own && kind == Self::NodeClass) {
             Ok(Some(kind))
         } else {
@@ -168,6 +198,7 @@ impl Kind {
             Self::StorageClass => Change::StorageClass(key.name, None),
             Self::CsiNode => Change::CsiNode(key.name, None),
             Self::Attachment => Change::Attachment(key.name, None),
+            Self::SchedulerConfiguration | Self::SchedulerFile => Change::SchedulerConfiguration(key.name, None),
             Self::Overlay => Change::Overlay(key.name, None),
             Self::Buffer => Change::Buffer(key, None),
             Self::PodTemplate | Self::Deployment | Self::ReplicaSet | Self::StatefulSet | Self::Job => return None,

@@ -104,10 +104,10 @@ impl Resource for Served {
 }
 
 /// Whether the kind is one that Tenon can do without, and that its role does not let it list. A role that was written
-/// for a cluster without overlays or buffers must not stop all other work.
+/// for a cluster without overlays, buffers or profiles must not stop all other work.
 pub fn is_withheld(kind: Kind, error: &kube::Error) -> bool {
-    let withheld =
-        matches!(kind, Kind::Overlay | Kind::Buffer) && matches!(error, kube::Error::Api(status) if status.code == 403);
+    let withheld = matches!(kind, Kind::Overlay | Kind::Buffer | Kind::SchedulerConfiguration)
+        && matches!(error, kube::Error::Api(status) if status.code == 403);
     if withheld {
         tracing::warn!("going on without {}, which this role may not list", kind.resource().plural);
     }

@@ -189,7 +189,7 @@ fn column_name(header: &str) -> String {
     let header = header.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\u{feff}');
     match header.split_once('/') {
         // A label's name may have capitals. Its domain may not, so there they are the spreadsheet's.
-        Some((domain, _)) if domain.contains(char::is_uppercase) => header.to_lowercase(),
+        Some((domain, _)) if domain.contains(char::is_uppercase) => header.to_lowercase().replace(' ', "-"),
         Some(_) => header.to_owned(),
         None => {
             let mut name = String::new();

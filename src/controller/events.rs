@@ -24,6 +24,7 @@ pub fn manifest(notice: &Notice) -> Value {
         SubjectKind::Pod => Kind::Pod,
         SubjectKind::Node => Kind::Node,
         SubjectKind::NodeClaim => Kind::Claim,
+        SubjectKind::SchedulerConfiguration => Kind::SchedulerConfiguration,
         SubjectKind::NodePool => Kind::Pool,
     };
     let stem: String = subject.name.chars().take(50).collect();

@@ -133,6 +133,10 @@ impl Requester {
                 let target = Target { kind: Kind::Buffer, key: new.key.clone() };
                 self.patch(target, new.version, api::buffer::patch(new)).await
             }
+            Action::RecordGoodProfiles { name, version, text } => {
+                let body = json!({"metadata": {"annotations": {api::scheduler::LAST_GOOD: text}}});
+                self.patch(Target::named(Kind::SchedulerConfiguration, name), *version, body).await
+            }
             Action::RelabelPod(edit) => self.patch(Target::pod(&edit.old), edit.old.version, patch::pod(edit)).await,
             Action::EvictPod(pod) => self.evict(pod).await,
             Action::DeletePod { pod, grace } => {

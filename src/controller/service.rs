@@ -14,7 +14,7 @@ use super::limiter::Limiter;
 use super::metrics::{Detail, Metrics};
 use super::term::Term;
 use crate::cloud::Cloud;
-use crate::model::Claim;
+use crate::model::{Change, Claim};
 use crate::{api, engine};
 
 /// A claim lists hundreds of instance types, so a page of them is large.
@@ -29,6 +29,8 @@ pub struct Options {
     pub metrics_address: SocketAddr,
     pub health_address: SocketAddr,
     pub detail: Detail,
+    /// What no watch shows: a scheduler's profiles from a file.
+    pub given: Vec<Change>,
 }
 
 /// Runs the controller until `stop` resolves. It needs a multi-threaded runtime.
@@ -60,7 +62,7 @@ pub async fn run(
             let executor = Executor::new(client.clone(), cloud.clone(), limiter, current.fence(), metrics.clone());
             let term = Term::new(options.engine.clone(), cloud.clone(), executor, &metrics);
             tokio::select! {
-                error = term.serve(client.clone(), &health) => return Err(error),
+                error = term.serve(client.clone(), &options.given, &health) => return Err(error),
                 () = current.lost() => tracing::warn!("another replica has the lease, so this one stands by"),
             }
         }

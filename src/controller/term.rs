@@ -16,7 +16,7 @@ use super::metrics::{Metrics, SharedState, State};
 use crate::cloud::Cloud;
 use crate::cluster::{self, Update};
 use crate::engine::{self, Engine, Fact};
-use crate::model::Span;
+use crate::model::{Change, Span};
 
 /// How many changes are taken in before the engine steps, so that a flood of them starves no timer.
 const CHANGES_PER_STEP: usize = 5000;
@@ -40,9 +40,10 @@ impl<'a> Term<'a> {
     }
 
     /// Returns only if the watches end.
-    pub async fn serve(mut self, client: Client, health: &Health) -> anyhow::Error {
+    pub async fn serve(mut self, client: Client, given: &[Change], health: &Health) -> anyhow::Error {
         let mut watch = cluster::watch(client);
-        let (mut updates, mut outcomes, mut wait) = (Vec::new(), Vec::new(), None);
+        let mut updates: Vec<Update> = given.iter().cloned().map(Update::Change).collect();
+        let (mut outcomes, mut wait) = (Vec::new(), None);
         loop {
             tokio::select! {
                 count = watch.recv_many(&mut updates, CHANGES_PER_STEP) => if count == 0 {

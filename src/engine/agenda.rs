@@ -13,6 +13,7 @@ pub(super) enum Task {
     Claim(Symbol),
     Orphan(MachineRef),
     Pool(Symbol),
+    Schedulers,
     Machines,
     Steer,
     Provision,

@@ -45,6 +45,15 @@ impl Engine {
         {
             self.hurry_evictions(key, pdb);
         }
+        if let Change::SchedulerConfiguration(name, new) = &change {
+            let version = self.snapshot.scheduler_configurations.get(name).map(|old| old.version);
+            // The answer to a write may have overtaken the watch.
+            if new.as_ref().is_some_and(|new| Some(new.version) < version) {
+                return;
+            } else if self.started {
+                self.agenda.now(Task::Schedulers);
+            }
+        }
         // A budget's status moves with every pod that it covers, and makes room for none.
         let may_make_room = !matches!(change, Change::Pdb(..));
         let is_addon = matches!(change, Change::Overlay(..) | Change::Buffer(..));

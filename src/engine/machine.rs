@@ -59,6 +59,7 @@ pub struct Engine {
     pub(super) pools: BTreeMap<Symbol, PoolState>,
     pub(super) usage: BTreeMap<Symbol, Usage>,
     pub(super) classes: BTreeMap<Symbol, ClassState>,
+    pub(super) scheduler_writes: Retry,
     pub(super) catalog_fetch: Retry,
     pub(super) catalog_known: bool,
     pub(super) provisioner: Provisioner,
@@ -90,6 +91,7 @@ impl Engine {
             pools: BTreeMap::new(),
             usage: BTreeMap::new(),
             classes: BTreeMap::new(),
+            scheduler_writes: Retry::default(),
             catalog_fetch: Retry::default(),
             catalog_known: false,
             provisioner: Provisioner::default(),
@@ -110,6 +112,7 @@ impl Engine {
         self.agenda.now(Task::Catalog);
         self.classes.keys().for_each(|name| self.agenda.now(Task::Class(name.clone())));
         self.pools.keys().for_each(|name| self.agenda.now(Task::Pool(name.clone())));
+        self.agenda.now(Task::Schedulers);
         self.agenda.now(Task::Machines);
         if !self.options.dry_run {
             self.resume_moves(now);
@@ -133,6 +136,7 @@ impl Engine {
                 Task::Claim(name) => self.tend_claim(&name, now),
                 Task::Orphan(machine) => self.tend_orphan(&machine, now),
                 Task::Pool(name) => self.tend_pool(&name, now),
+                Task::Schedulers => self.tend_schedulers(now),
                 Task::Machines => self.list_machines(now),
                 Task::Steer => self.steer(now),
                 Task::Obstacles => self.show_obstacles(now),

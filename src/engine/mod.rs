@@ -21,6 +21,7 @@ mod options;
 mod outcomes;
 mod pools;
 mod provision;
+mod schedulers;
 mod steer;
 #[cfg(test)]
 mod tests;

@@ -28,6 +28,7 @@ impl Engine {
             (_, Action::CreateClaim { claim, .. }) => self.creation_ended(&claim.name, &outcome, now),
             (_, Action::BindPod { pod, .. }) => self.binding_ended(pod, &outcome, now),
             (Task::Catalog, _) => self.catalog_fetched(&outcome, now),
+            (Task::Schedulers, _) => self.scheduler_writes.settle(&outcome, now),
             (Task::Machines, _) => self.machines_listed(&outcome, now),
             (Task::Class(name), _) => self.class_action_ended(name, &action, &outcome, now),
             (Task::Pool(name), _) => {
@@ -125,12 +126,15 @@ fn target(action: &Action) -> Option<Revision> {
         UpdateClass(edit) | UpdateClassStatus(edit) => Revision::anonymous(edit.old.version),
         RelabelPod(edit) => Revision::new(&edit.old.uid, edit.old.version),
         EvictPod(pod) | DeletePod { pod, .. } | BindPod { pod, .. } => Revision::new(&pod.uid, pod.version),
-        UpdateOverlay(_) | UpdateBuffer(_) => return None,
+        UpdateOverlay(_) | UpdateBuffer(_) | RecordGoodProfiles { .. } => return None,
         ReadNode(_) | Launch(_) | DeleteMachine(_) | ListMachines | FetchCatalog | InspectClass(_) => return None,
     })
 }
 
 fn changed_nothing(action: &Action, outcome: &Outcome) -> bool {
+    if let Outcome::Written(Change::SchedulerConfiguration(_, Some(written))) = outcome {
+        return written.unrecorded.is_some();
+    }
     let (Outcome::Written(change) | Outcome::Stale(change)) = outcome else { return false };
     let after = identify(change).and_then(|(_, revision)| revision);
     after.zip(target(action)).is_some_and(|(after, before)| after.version <= before.version)

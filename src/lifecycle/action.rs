@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Notice;
 use crate::model::{
     Buffer, Catalog, Change, Claim, ClassReport, CloudError, Deletion, LaunchRequest, Machine, MachineRef, Node,
-    NodeClass, Overlay, Pod, Pool, Span, Symbol, Time,
+    NodeClass, Overlay, Pod, Pool, Span, Symbol, Time, Version,
 };
 
 /// A change to one object. It applies only while the object is still at `old`'s version, so a decision taken on a
@@ -49,6 +49,8 @@ pub enum Action {
     UpdateOverlay(Arc<Overlay>),
     /// Likewise. `Written`.
     UpdateBuffer(Arc<Buffer>),
+    /// Annotates a SchedulerConfiguration with its text as the last good one. `Written`.
+    RecordGoodProfiles { name: Symbol, version: Version, text: Symbol },
     /// Labels. `Written`.
     RelabelPod(Edit<Pod>),
     /// Through the Eviction API, and only at this version: the pod may have become protected since. `Accepted`.
@@ -87,6 +89,7 @@ impl Action {
             Self::UpdateClassStatus(_) => "update_nodeclass_status",
             Self::UpdateOverlay(_) => "update_nodeoverlay",
             Self::UpdateBuffer(_) => "update_capacitybuffer",
+            Self::RecordGoodProfiles { .. } => "update_schedulerconfiguration",
             Self::RelabelPod(_) => "relabel_pod",
             Self::EvictPod(_) => "evict_pod",
             Self::DeletePod { .. } => "delete_pod",
@@ -113,7 +116,7 @@ impl Action {
             Self::UpdateBuffer(buffer) => &buffer.key.name,
             Self::RelabelPod(edit) => &edit.old.key.name,
             Self::EvictPod(pod) | Self::DeletePod { pod, .. } | Self::BindPod { pod, .. } => &pod.key.name,
-            Self::ReadNode(name) => name,
+            Self::ReadNode(name) | Self::RecordGoodProfiles { name, .. } => name,
             Self::Launch(request) => &request.claim,
             Self::DeleteMachine(machine) => &machine.claim,
             Self::ListMachines | Self::FetchCatalog => return None,

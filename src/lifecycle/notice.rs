@@ -8,6 +8,7 @@ pub enum SubjectKind {
     Node,
     NodeClaim,
     NodePool,
+    SchedulerConfiguration,
 }
 
 /// The object that an Event is about.
@@ -39,6 +40,10 @@ impl Subject {
 
     pub fn pool(pool: &Pool) -> Self {
         Self::cluster_wide(SubjectKind::NodePool, &pool.name, &pool.uid)
+    }
+
+    pub fn scheduler_configuration(name: &Symbol, uid: &Symbol) -> Self {
+        Self::cluster_wide(SubjectKind::SchedulerConfiguration, name, uid)
     }
 
     pub fn notice(self, reason: EventReason, message: impl Into<String>) -> Notice {
@@ -77,6 +82,7 @@ pub enum EventReason {
     AwaitingVolumeDetachment,
     FailedDraining,
     FailedTermination,
+    InvalidSchedulerConfiguration,
 }
 
 impl EventReason {
@@ -95,6 +101,7 @@ impl EventReason {
                 | Self::TerminationGracePeriodExpiring
                 | Self::FailedDraining
                 | Self::FailedTermination
+                | Self::InvalidSchedulerConfiguration
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{CPU, MEMORY, Symbol};
+use super::{CPU, MEMORY, Spread, Symbol, Version};
 
 /// The in-tree plugins that Tenon models.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +38,25 @@ pub struct Profile {
     pub fit_resources: Vec<(Symbol, i64)>,
     pub balanced_resources: Vec<Symbol>,
     pub hard_pod_affinity_weight: i64,
+    /// Running pods' affinities draw only a pod that has preferred ones of its own.
+    pub ignores_others_preferences: bool,
+    /// The soft spreads for pods that name none, without their selectors; `None` for kube-scheduler's own.
+    pub default_spreads: Option<Vec<Spread>>,
+    /// A setting that changes where pods may go and that Tenon does not model. It binds no pod of such a profile.
+    pub unmodelled: Option<&'static str>,
+}
+
+/// A SchedulerConfiguration, or a KubeSchedulerConfiguration file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SchedulerConfiguration {
+    pub uid: Symbol,
+    pub version: Version,
+    /// By name. With a fault they are the last good ones, where those are known.
+    pub profiles: Option<BTreeMap<Symbol, Profile>>,
+    /// Why it cannot be read, naming the field.
+    pub fault: Option<String>,
+    /// Its text, while that is good and not yet recorded on the object as the last good one.
+    pub unrecorded: Option<Symbol>,
 }
 
 impl Profile {
@@ -70,6 +89,9 @@ impl Default for Profile {
             fit_resources: vec![(CPU.into(), 1), (MEMORY.into(), 1)],
             balanced_resources: vec![CPU.into(), MEMORY.into()],
             hard_pod_affinity_weight: 1,
+            ignores_others_preferences: false,
+            default_spreads: None,
+            unmodelled: None,
         }
     }
 }

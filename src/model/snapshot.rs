@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{
     Attachment, Buffer, Catalog, Claim, CsiNode, DaemonSet, Gates, Labels, LimitRange, Node, NodeClass, NodeSpec,
-    ObjectKey, Overlaid, Overlay, Pdb, Pod, Pool, Price, Profile, Resources, Selector, Shortage, Stamp, StorageClass,
-    Symbol, Time, Volume, VolumeClaim, keys,
+    ObjectKey, Overlaid, Overlay, Pdb, Pod, Pool, Price, Profile, Resources, SchedulerConfiguration, Selector,
+    Shortage, Stamp, StorageClass, Symbol, Time, Volume, VolumeClaim, keys,
 };
 
 /// An object's new state under its name, or `None` once it is gone.
@@ -30,6 +30,8 @@ pub enum Change {
     Attachment(Symbol, Option<Attachment>),
     Overlay(Symbol, Option<Arc<Overlay>>),
     Buffer(ObjectKey, Option<Arc<Buffer>>),
+    /// A file's has an empty name.
+    SchedulerConfiguration(Symbol, Option<SchedulerConfiguration>),
 }
 
 /// What the newest node of one pool and type really offered.
@@ -69,7 +71,8 @@ pub struct Snapshot {
     /// As of the last [`Snapshot::apply_overlays`].
     pub overlaid: Overlaid,
     pub buffers: BTreeMap<ObjectKey, Arc<Buffer>>,
-    /// Scheduler profiles by name. `default-scheduler` has kube-scheduler's defaults unless it is here.
+    pub scheduler_configurations: BTreeMap<Symbol, SchedulerConfiguration>,
+    /// Their profiles by name. `default-scheduler` has kube-scheduler's defaults unless it is here.
     pub profiles: BTreeMap<Symbol, Profile>,
     /// What the provider sells, before a NodeClass changes it.
     pub catalog: Arc<Catalog>,
@@ -120,7 +123,20 @@ impl Snapshot {
             Change::Overlay(name, overlay) => store(&mut self.overlays, name, overlay),
             Change::Buffer(key, buffer) => store(&mut self.buffers, key, buffer),
             Change::Attachment(name, attachment) => store(&mut self.attachments, name, attachment),
+            Change::SchedulerConfiguration(name, configuration) => self.store_configuration(name, configuration),
         }
+    }
+
+    fn store_configuration(&mut self, name: Symbol, mut configuration: Option<SchedulerConfiguration>) -> bool {
+        if let Some(new) = configuration.as_mut().filter(|new| new.fault.is_some()) {
+            let in_force = self.scheduler_configurations.get(&name).and_then(|old| old.profiles.clone());
+            new.profiles = in_force.or(new.profiles.take());
+        }
+        let changed = store(&mut self.scheduler_configurations, name, configuration);
+        // A file's come last and win: a person named it on purpose.
+        self.profiles =
+            self.scheduler_configurations.values().rev().flat_map(|own| own.profiles.clone()).flatten().collect();
+        changed
     }
 
     fn store_claim(&mut self, name: Symbol, claim: Option<Arc<Claim>>) -> bool {

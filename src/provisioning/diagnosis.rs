@@ -44,6 +44,20 @@ impl Buyer<'_> {
         if pools.is_empty() { Refusal::NoPool } else { Refusal::Pools(pools) }
     }
 
+    /// Each pool, with what keeps it from launching a node for the pod alone.
+    pub(super) fn verdicts(&self, layout: &Layout<'_>, kind: KindId) -> Vec<(Symbol, Option<PoolRefusal>)> {
+        let kind = layout.kind(kind);
+        let of_pool = |pool: &Pool| {
+            let lines = self.market.lines.iter().filter(|line| line.pool.name == pool.name && pool.replicas.is_none());
+            let outcomes =
+                lines.map(|line| self.by_rules(layout, line, kind).and_then(|set| self.by_supply(line, kind, set)));
+            let nearest =
+                outcomes.map(Result::err).min_by_key(|refusal| refusal.as_ref().map(|own| Reverse(own.stage())));
+            out_of_service(layout.snapshot, self.settings, pool).or(nearest.unwrap_or(Some(PoolRefusal::Static)))
+        };
+        layout.snapshot.pools.values().map(|pool| (pool.name.clone(), of_pool(pool))).collect()
+    }
+
     fn last_rule(&self, layout: &Layout<'_>, line: &Line<'_>, kind: &Kind<'_>, snag: &Snag) -> PoolRefusal {
         match (self.by_rules(layout, line, kind).and_then(|set| self.by_supply(line, kind, set)), snag) {
             (Err(refusal), _) => refusal,

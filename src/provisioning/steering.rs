@@ -82,7 +82,7 @@ fn assign(layout: &mut Layout<'_>, wants: &[Want<'_>]) -> Vec<Placed> {
 fn is_bindable(layout: &Layout<'_>, want: &Want<'_>, id: KindId, settings: &Settings) -> bool {
     let kind = layout.kind(id);
     let preferences_kept = settings.preferences == PreferencePolicy::Respect && id == want.kinds[0];
-    kind.profile.is_some()
+    kind.profile.is_some_and(|profile| profile.unmodelled.is_none())
         && !kind.volumes.unbound
         && kind.volumes.exclusive.is_empty()
         && (!want.pod.class.has_preferences() || preferences_kept)

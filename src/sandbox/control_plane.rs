@@ -9,7 +9,7 @@ use rand::SeedableRng;
 use tokio::process::Command;
 
 use super::credentials::{SERVING_CERTIFICATE, SERVING_KEY, SIGNING_KEY, TOKENS};
-use super::{Program, Programs};
+use super::{Program, Programs, scheduler};
 
 /// The administrator's kubeconfig in the state folder. Its copy in the sandbox's folder comes only once all is ready.
 pub const KUBECONFIG: &str = "admin.kubeconfig";
@@ -34,10 +34,6 @@ pub fn command(programs: &Programs, program: Program, state: &Path, port: u16) -
     // Keeps the API server's caches at the present version while nothing changes. A variable that an etcd does not
     // know is harmless, where a flag would stop it.
     command.env("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "500ms");
-    let client = format!(
-        "--kubeconfig={KUBECONFIG} --secure-port=0 --leader-elect=false --profiling=false \
-         --kube-api-qps=2000 --kube-api-burst=4000"
-    );
     let flags = match program {
         Program::Etcd => format!(
             "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --logger=zap --log-level=warn \
@@ -55,10 +51,12 @@ pub fn command(programs: &Programs, program: Program, state: &Path, port: u16) -
              --endpoint-reconciler-type=none --allow-privileged --profiling=false \
              --enable-priority-and-fairness=false --max-requests-inflight=0 --max-mutating-requests-inflight=0"
         ),
-        Program::Scheduler => client,
+        Program::Scheduler => format!("--config={} --secure-port=0", scheduler::CONFIG),
         // The grace period is long so that a busy computer does not make nodes NotReady.
         Program::ControllerManager => format!(
-            "{client} --controllers=*,{IDLE_CONTROLLERS} --node-monitor-grace-period=3m \
+            "--kubeconfig={KUBECONFIG} --secure-port=0 --leader-elect=false --profiling=false \
+             --kube-api-qps=2000 --kube-api-burst=4000 \
+             --controllers=*,{IDLE_CONTROLLERS} --node-monitor-grace-period=3m \
              --enable-dynamic-provisioning=false --flex-volume-plugin-dir=flex-volumes"
         ),
         Program::Kubectl => String::new(),

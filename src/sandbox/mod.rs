@@ -7,6 +7,7 @@ mod kubectl;
 mod kubelet;
 mod processes;
 mod programs;
+mod scheduler;
 mod session;
 
 pub use directory::Directory;

@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube::config::Kubeconfig;
 use kube::{Api, Client, Config};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 use tokio::task::JoinSet;
 
@@ -16,7 +18,7 @@ use super::control_plane::{self, KUBECONFIG, free_port};
 use super::credentials::{CONTROLLER_USER, Credentials};
 use super::directory::write_private;
 use super::processes::Processes;
-use super::{Directory, Kubectl, Program, Programs, kubelet};
+use super::{Directory, Kubectl, Program, Programs, kubelet, scheduler};
 use crate::api;
 use crate::cloud::simulated;
 
@@ -39,6 +41,9 @@ pub struct Sandbox {
     port: u16,
     client: Client,
     tasks: JoinSet<()>,
+    scheduler_changes: BoxStream<'static, Option<Value>>,
+    /// What kube-scheduler runs with.
+    scheduler_config: Value,
     directory: Directory,
 }
 
@@ -55,7 +60,18 @@ impl Sandbox {
             Config::from_custom_kubeconfig(Kubeconfig::from_yaml(&kubeconfig)?, &Default::default()).await?;
         config.proxy_url = None;
         let (client, processes) = (Client::try_from(config)?, Processes::new(directory.logs())?);
-        Ok(Self { programs, processes, credentials, port, client, tasks: JoinSet::new(), directory })
+        let (scheduler_changes, scheduler_config) = (scheduler::changes(&client), Value::Null);
+        Ok(Self {
+            scheduler_changes,
+            scheduler_config,
+            programs,
+            processes,
+            credentials,
+            port,
+            client,
+            tasks: JoinSet::new(),
+            directory,
+        })
     }
 
     pub fn directory(&self) -> &Directory {
@@ -77,8 +93,12 @@ impl Sandbox {
         let socket = self.directory.state().join(control_plane::ETCD_SOCKET);
         self.wait_for(Program::Etcd.name(), async || socket.exists()).await?;
         self.start_api_server().await?;
-        self.run(Program::Scheduler)?;
-        api::install::crds(&self.client, [api::crds(), simulated::crds()].concat()).await?;
+        self.run_scheduler(scheduler::config(None).map_err(anyhow::Error::msg)?).await?;
+        api::install::crds(
+            &self.client,
+            [api::crds(), simulated::crds(), vec![api::scheduler::DEFINITION.crd()]].concat(),
+        )
+        .await?;
         // Only now, or its garbage collector would not know the CRDs for half a minute.
         self.run(Program::ControllerManager)?;
         let version = self.client.apiserver_version().await?.git_version;
@@ -104,12 +124,54 @@ impl Sandbox {
         write_private(&self.directory.kubeconfig(), &self.credentials.admin_kubeconfig(self.port))
     }
 
-    /// Waits until something ends that should keep running.
+    /// Waits until something ends that should keep running. Meanwhile kube-scheduler follows its configuration.
     pub async fn failure(&mut self) -> anyhow::Error {
-        tokio::select! {
-            error = self.processes.failure() => error,
-            Some(Err(panic)) = self.tasks.join_next() => anyhow::Error::new(panic).context("the kubelets stopped"),
+        loop {
+            let object = tokio::select! {
+                error = self.processes.failure() => return error,
+                Some(Err(panic)) = self.tasks.join_next() => {
+                    return anyhow::Error::new(panic).context("the kubelets stopped");
+                }
+                Some(object) = self.scheduler_changes.next() => object,
+            };
+            if let Err(error) = self.configure_scheduler(object.as_ref()).await {
+                return error;
+            }
         }
+    }
+
+    async fn configure_scheduler(&mut self, object: Option<&Value>) -> anyhow::Result<()> {
+        let outcome = match scheduler::config(object) {
+            Ok(config) if config == self.scheduler_config => Ok(()),
+            Ok(config) => match self.schedulers_objection(&config).await? {
+                Some(objection) => Err(format!("spec.rawConfig: kube-scheduler refuses it: {objection}")),
+                None => Ok(self.run_scheduler(config).await?),
+            },
+            Err(fault) => Err(fault),
+        };
+        if let Some(object) = object {
+            scheduler::report(&self.client, object, outcome).await;
+        }
+        Ok(())
+    }
+
+    /// Asked to write its configuration out, kube-scheduler sets up every profile and then ends.
+    async fn schedulers_objection(&self, config: &Value) -> anyhow::Result<Option<String>> {
+        let state = self.directory.state();
+        std::fs::write(state.join(scheduler::CANDIDATE), config.to_string())?;
+        let mut trial = control_plane::command(&self.programs, Program::Scheduler, &state, self.port);
+        trial.args(["--config", scheduler::CANDIDATE, "--write-config-to", "/dev/null"]).kill_on_drop(true);
+        let output = trial.output().await?;
+        let last_line = String::from_utf8_lossy(&output.stderr).lines().next_back().unwrap_or_default().to_owned();
+        let objection = last_line.split_once("err=").map_or(last_line.as_str(), |(_, cause)| cause).to_owned();
+        Ok((!output.status.success()).then_some(objection))
+    }
+
+    async fn run_scheduler(&mut self, config: Value) -> anyhow::Result<()> {
+        std::fs::write(self.directory.state().join(scheduler::CONFIG), config.to_string())?;
+        self.processes.kill(Program::Scheduler.name()).await;
+        self.scheduler_config = config;
+        self.run(Program::Scheduler)
     }
 
     /// Stops everything. After a failure the logs stay, even in a temporary folder.

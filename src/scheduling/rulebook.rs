@@ -140,18 +140,21 @@ impl Rulebook<'_> {
             }
             in_namespace(kind, Selector::All(rules))
         };
-        kind.rules.default_spreads = true;
-        for (key, max_skew) in DEFAULT_SPREADS {
-            let spread = Spread {
-                selector: Selector::Nothing,
-                topology_key: key.into(),
-                max_skew,
-                min_domains: 1,
-                hard: false,
-                honors_node_affinity: true,
-                honors_taints: false,
-            };
-            let rule = self.spread_rule(kind, &spread, subject.clone(), Vec::new());
+        let listed = kind.profile.and_then(|profile| profile.default_spreads.clone());
+        kind.rules.default_spreads = listed.is_none();
+        let built_in = |(key, max_skew): (&str, u32)| Spread {
+            selector: Selector::Nothing,
+            topology_key: key.into(),
+            max_skew,
+            min_domains: 1,
+            hard: false,
+            honors_node_affinity: true,
+            honors_taints: false,
+        };
+        // Only the built-in ones count the pods of a node that lacks one of the keys.
+        let keys: Vec<KeyId> = listed.iter().flatten().map(|spread| self.topology.key(&spread.topology_key)).collect();
+        for spread in listed.unwrap_or_else(|| DEFAULT_SPREADS.map(built_in).into()) {
+            let rule = self.spread_rule(kind, &spread, subject.clone(), keys.clone());
             kind.rules.soft_spreads.push(rule);
         }
     }
@@ -205,6 +208,8 @@ impl Rulebook<'_> {
                 _ if !placeable => {}
                 Role::Repelled if kind.profile.is_some_and(|profile| !profile.filters(Plugin::InterPodAffinity)) => {}
                 Role::Repelled => kind.rules.repelled_by.push(*tally),
+                _ if kind.class.preferred_pods.is_empty()
+                    && kind.profile.is_some_and(|own| own.ignores_others_preferences) => {}
                 Role::Required => {
                     kind.rules
                         .attractions

@@ -36,6 +36,8 @@ pub enum Code {
     MisplacedAnnotation,
     PodDisruptionBudgetNeverAllows,
     SeveralPodDisruptionBudgets,
+    FilterDisabled,
+    UnmodelledProfile,
 }
 
 impl Code {

@@ -9,6 +9,7 @@ mod pdbs;
 mod pools;
 mod report;
 mod review;
+mod schedulers;
 mod validation;
 
 use std::path::PathBuf;
@@ -60,6 +61,7 @@ impl CheckArgs {
         addons::check(&mut review);
         labels::check(&mut review);
         pdbs::check(&mut review);
+        schedulers::check(&mut review);
         review.findings.sort();
         match self.output {
             Format::Text => output::print(|out| report::write(out, &review, &calendars))?,

@@ -56,6 +56,9 @@ impl Review {
     }
 
     fn take(&mut self, document: Document, inventory: &mut Inventory) {
+        if let Err(slip) = document.known_kind() {
+            return self.findings.add_problem(Code::Invalid, slip);
+        }
         let is_validated = validation::check(&document, &mut self.findings);
         let Some(kind) = document.kind else { return };
         self.checked += 1;

@@ -10,14 +10,6 @@ pub fn check(document: &Document, findings: &mut Findings) -> bool {
     let group = document.api_version.split('/').next().unwrap_or_default();
     let of_group = || DEFINITIONS.iter().filter(|definition| definition.group == group);
     let Some(definition) = of_group().find(|definition| definition.kind == document.kind_name) else {
-        if let Some(meant) = admission::nearest(&document.kind_name, of_group().map(|definition| definition.kind)) {
-            findings.add(
-                Code::Invalid,
-                document,
-                "kind",
-                format_args!("{group} has no such kind; did you mean {meant}?"),
-            );
-        }
         let namesake = DEFINITIONS.iter().find(|definition| definition.kind == document.kind_name);
         if let Some(meant) = namesake.filter(|meant| admission::nearest(group, [meant.group]).is_some()) {
             let message = format_args!("no such group; did you mean {}?", meant.api_version());

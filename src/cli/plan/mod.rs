@@ -6,4 +6,4 @@ mod report;
 mod text;
 
 pub use command::PlanArgs;
-pub use report::{LaunchRow, Report};
+pub use report::{FORMAT_VERSION, LaunchRow, MoveRow, Report};

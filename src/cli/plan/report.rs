@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::edit::Effect;
 use crate::cli::input::Input;
-use crate::disruption::{self, Blocked, PoolBudget};
+use crate::disruption::{self, Blocked, Disruption, PoolBudget};
 use crate::model::{CapacityType, Launch, Move, ObjectKey, Price, Reason, Symbol};
 use crate::provisioning::{self, Provisioning};
 
-const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 1;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -102,14 +102,18 @@ impl Report {
         report.cost.lower_bound =
             timed("bounded their cost", || provisioning::lower_bound(snapshot, settings, *now, &provisioning.launches));
         let disruption = timed("planned disruption", || disruption::plan(snapshot, settings, *now, &provisioning));
-        disruption.overdue.iter().chain(&disruption.moves).for_each(|planned| report.add_move(planned));
-        for Blocked { node, obstacle, .. } in disruption.blocked {
-            report.blocked.push(BlockedRow { node, code: obstacle.code(), reason: obstacle.to_string() });
-        }
-        for PoolBudget { pool, allowed } in disruption.budgets {
-            report.budgets.push(BudgetRow { node_pool: pool, allowed });
-        }
+        report.add_disruption(&disruption);
         report
+    }
+
+    pub fn add_disruption(&mut self, plan: &Disruption) {
+        plan.overdue.iter().chain(&plan.moves).for_each(|planned| self.add_move(planned));
+        for Blocked { node, obstacle, .. } in &plan.blocked {
+            self.blocked.push(BlockedRow { node: node.clone(), code: obstacle.code(), reason: obstacle.to_string() });
+        }
+        for PoolBudget { pool, allowed } in &plan.budgets {
+            self.budgets.push(BudgetRow { node_pool: pool.clone(), allowed: allowed.clone() });
+        }
     }
 
     pub fn of_provisioning(plan: &Provisioning) -> Self {

@@ -6,11 +6,8 @@ use std::io::{Result, Write};
 
 use super::edit::Effect;
 use super::{LaunchRow, Report};
-use crate::cli::output::{CAUTION, HEADING, Plain, count, table};
+use crate::cli::output::{CAUTION, HEADING, Plain, count, some_of, table};
 use crate::model::{Price, Reason};
-
-/// How many names stand for a longer list. The JSON has them all.
-const NAMES_SHOWN: usize = 3;
 
 pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
     if report.launch.is_empty() {
@@ -110,13 +107,4 @@ fn by_reason<'a, N: Display>(out: &mut dyn Write, rows: impl Iterator<Item = (N,
         writeln!(out, "  {}\n    {code}: {}", Plain(some_of(&names)), Plain(reason))?;
     }
     Ok(())
-}
-
-fn some_of(names: &[impl Display]) -> String {
-    let shown = names.iter().take(NAMES_SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    match names.len() {
-        0 => "-".into(),
-        1..=NAMES_SHOWN => shown,
-        all => format!("{shown} and {} more", all - NAMES_SHOWN),
-    }
 }

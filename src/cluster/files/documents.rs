@@ -146,13 +146,14 @@ impl<'a> Documents<'a> {
         let (key, unreadable) = (ObjectKey::default(), text(&outline.unreadable));
         let mut document =
             Document { origin, kind: None, kind_name, api_version, key, stored: false, unreadable, json: piece.json };
-        let kind = Kind::of(&document.api_version, &document.kind_name);
-        document.kind = kind.clone().unwrap_or_default();
+        match Kind::of(&document.api_version, &document.kind_name) {
+            Ok(kind) => document.kind = kind,
+            Err(slip) => document.unreadable = Some(slip),
+        }
         match identity {
             Ok(identity) => self.name(&mut document, identity)?,
             Err(error) => return Err(document.problem(format_args!("metadata: {}", cause(&error)))),
         }
-        kind.map_err(|cause| document.problem(cause))?;
         (self.take)(document).map(|()| None)
     }
 

@@ -5,12 +5,14 @@
 mod documents;
 mod json;
 mod paths;
+mod profiles;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod yaml;
 
 pub use paths::{expand, read, read_text};
+pub use profiles::scheduler_profiles;
 
 /// A JSON dump of 150,000 pods is about 2 GiB, and twice that as UTF-16.
 const MAX_FILE_BYTES: u64 = 8 << 30;

@@ -66,7 +66,9 @@ fn split(origin: &Origin, mut text: Text, is_yaml: bool, take: Take) -> Result<(
     let mut start = Vec::new();
     text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start).map_err(|error| text::unreadable(origin, error))?;
     let mut marks = start.iter().filter(|byte| !byte.is_ascii_whitespace() && **byte != b'[');
-    let is_json = !is_yaml && marks.next() == Some(&b'{') && marks.next() == Some(&b'"');
+    // A leading comment is taken for JSON too, so that the error can say that JSON has none.
+    let is_json = !is_yaml
+        && matches!((marks.next(), marks.next()), (Some(b'{'), Some(b'"' | b'/')) | (Some(b'/'), Some(b'/' | b'*')));
     let text = BufReader::with_capacity(1 << 16, Cursor::new(start).chain(text));
     let documents = &mut Documents::new(origin, take);
     if is_json { json::split(text, documents) } else { yaml::split(text, documents) }

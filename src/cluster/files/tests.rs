@@ -6,6 +6,7 @@ use crate::cluster::{Document, Origin};
 fn read(text: &str) -> Result<Vec<Document>, String> {
     let mut documents = Vec::new();
     let outcome = read_text(&Origin::file("f"), text, &mut |document| {
+        document.known_kind()?;
         documents.push(document);
         Ok(())
     });
@@ -64,12 +65,17 @@ fn other_projects_kinds_are_not_mistaken_for_known_ones() {
 fn an_error_names_the_line_and_the_cause() {
     let cases = [
         (format!("{POD}{}", POD.replace("Pod", "Node")), "f:6: the key \"kind\" is also on line 2"),
-        (POD.replace("Pod", "pod"), "f:2: pod a: kind: \"pod\" is not a kind; write Pod"),
+        (POD.replace("Pod", "pod"), "f:2: pod a: kind: \"pod\" is not a kind; did you mean Pod?"),
         (POD.replace("Pod", "Deployment"), "f:1: Deployment a: apiVersion: a Deployment needs apps/v1"),
         (POD.replace("name: a", "nmae: a"), "f:3: Pod: metadata.name: it is missing"),
         (POD.replace("kind: Pod\n", ""), "f:1: the object has no kind"),
         (POD.replace(": a", ": {{ .Release.Name }}"), "f:4: this looks like a template"),
-        (POD.replace("  name", "\u{a0}\u{a0}name"), "f:4: the line is indented with non-breaking spaces"),
+        (POD.replace("  name", "\u{a0}\u{a0}name"), "f:4: the text has non-breaking spaces"),
+        (POD.replace(": ", ":\u{a0}").replace("metadata:\n", ""), "f:1: the text has non-breaking spaces"),
+        (POD.replace("Pod", "Pods"), "f:2: Pods a: kind: \"Pods\" is not a kind; did you mean Pod?"),
+        (POD.replace("Pod", "Ｐｏｄ"), "f:2: Ｐｏｄ a: kind: \"Ｐｏｄ\" is not a kind"),
+        (format!("```yaml\n{POD}```\n"), "f:1: invalid YAML: remove Markdown's"),
+        (format!("// pods\n{JSON_POD}"), "f:1: invalid JSON: expected a value, found a comment"),
         (format!("{POD}x: [\n"), "f:5: invalid YAML"),
         (format!("{POD}x: &x [*x]\n"), "f:5: an alias must come after"),
         (

@@ -16,6 +16,7 @@ use super::tree::{Field, Shape, Tree};
 use super::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, too_deep, too_large};
 use crate::cluster::{Origin, Problem};
 
+const NO_BREAK_SPACES: &str = "the text has non-breaking spaces, as web pages do; use plain ones";
 const TEMPLATE: &str = "this looks like a template's `{{ }}`; render it first, such as with `helm template`";
 
 pub fn split(text: impl BufRead, documents: &mut Documents) -> Result<(), Problem> {
@@ -129,6 +130,7 @@ impl<R: BufRead> Reader<R> {
         match error.try_into_input_io_error() {
             Ok(error) => origin.problem(error.message()),
             Err(error) if error.info().contains("recursion limit") => origin.problem(too_deep()),
+            Err(error) if error.info().contains("``'") => origin.problem("invalid YAML: remove Markdown's ``` lines"),
             Err(error) if self.progress.saw_template.get() => {
                 origin.problem(format_args!("invalid YAML: {}; {TEMPLATE}", error.info()))
             }
@@ -187,7 +189,7 @@ impl<R: BufRead> Reader<R> {
         };
         // Such a key would be skipped as unknown, and its value with it.
         if key.starts_with(|first: char| first.is_whitespace() && !first.is_ascii()) {
-            return Err(self.origin.at(line).problem("the line is indented with non-breaking spaces; use plain ones"));
+            return Err(self.origin.at(line).problem(NO_BREAK_SPACES));
         }
         Ok(Some((key, line)))
     }
@@ -203,6 +205,11 @@ impl<R: BufRead> Reader<R> {
         }
         let anchor = event.anchor_id();
         let tree = match event {
+            Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. }
+                if depth == 0 && value.contains(":\u{a0}") =>
+            {
+                return Err(self.origin.at(line).problem(NO_BREAK_SPACES));
+            }
             Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag, .. }
                 if tag.as_ref().is_none_or(|tag| !tag.is_yaml_core_schema_tag("str")) =>
             {

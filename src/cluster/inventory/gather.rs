@@ -70,7 +70,7 @@ impl Inventory {
     /// Adds an object, in place of any earlier one of its name. A bad field is an error in an object that somebody
     /// wrote. In one that a cluster holds it is a warning, and the object is kept as the controller would keep it.
     pub fn add(&mut self, document: &Document) -> Result<(), Problem> {
-        let Some(kind) = document.kind else { return Ok(()) };
+        let Some(kind) = document.known_kind()? else { return Ok(()) };
         self.objects += 1;
         if self.objects > MAX_OBJECTS {
             return Err(document.origin.problem(format_args!("the input is past the limit of {MAX_OBJECTS} objects")));
@@ -156,6 +156,9 @@ impl Inventory {
             }
             Change::Overlay(_, Some(overlay)) => self.report(document, overlay.spec.fault.as_deref())?,
             Change::Buffer(_, Some(buffer)) => self.report(document, buffer.spec.fault.as_deref())?,
+            Change::SchedulerConfiguration(_, Some(configuration)) => {
+                self.report(document, configuration.fault.as_deref())?;
+            }
             Change::Node(_, Some(node)) if !document.stored => {
                 machines::complete_node(Arc::make_mut(node), &self.snapshot.catalog, self.now)
                     .map_err(|cause| document.problem(cause))?;

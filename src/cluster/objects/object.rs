@@ -26,6 +26,8 @@ pub enum Object {
     Claim(Value),
     Overlay(Value),
     Buffer(Value),
+    SchedulerConfiguration(Value),
+    SchedulerFile(Value),
     Node(Box<NodeObject>),
     Pod(Box<PodObject>),
     DaemonSet(Box<DaemonSetObject>),
@@ -71,6 +73,8 @@ impl Object {
             Kind::Claim => (Self::Claim(salvage::value_of(json)), None),
             Kind::Overlay => (Self::Overlay(salvage::value_of(json)), None),
             Kind::Buffer => (Self::Buffer(salvage::value_of(json)), None),
+            Kind::SchedulerConfiguration => (Self::SchedulerConfiguration(salvage::value_of(json)), None),
+            Kind::SchedulerFile => (Self::SchedulerFile(salvage::value_of(json)), None),
             Kind::Node => read(json, Self::Node),
             Kind::Pod => read(json, Self::Pod),
             Kind::DaemonSet => read(json, Self::DaemonSet),
@@ -101,6 +105,12 @@ impl Object {
             Self::Claim(value) => Change::Claim(name, Some(Arc::new(api::claim::read(&value)))),
             Self::Overlay(value) => Change::Overlay(name, Some(Arc::new(api::overlay::read(&value)))),
             Self::Buffer(value) => Change::Buffer(key.clone(), Some(Arc::new(api::buffer::read(key, &value)))),
+            Self::SchedulerConfiguration(value) => {
+                Change::SchedulerConfiguration(name, Some(api::scheduler::read(&value)))
+            }
+            Self::SchedulerFile(value) => {
+                Change::SchedulerConfiguration("".into(), Some(api::scheduler::read_file(&value)))
+            }
             Self::Node(node) => Change::Node(name, Some(Arc::new(node.into_node(key.name, is_whole)))),
             Self::Pod(pod) => Change::Pod(key.clone(), Some(Arc::new(pod.into_pod(key, fault)))),
             Self::DaemonSet(object) => Change::DaemonSet(key.clone(), object.daemon_set(&key.namespace, fault)),

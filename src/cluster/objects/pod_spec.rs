@@ -101,7 +101,7 @@ impl PodSpec {
             spreads: self.topology_spread_constraints.iter().map(|rule| rule.spread(labels)).collect(),
             priority: self.priority.unwrap_or(0),
             scheduler: named(&self.scheduler_name).filter(|name| name != Profile::DEFAULT_NAME),
-            images: self.roles().filter_map(|(_, container)| container.image.clone()).collect(),
+            images: self.roles().filter_map(|(_, container)| container.image.as_ref().map(tagged)).collect(),
             unmodelled: fault.map(|fault| Unmodelled::Unreadable(fault.into())).or(claims),
             ..PodClass::default()
         };
@@ -144,6 +144,11 @@ impl PodSpec {
         };
         ports.filter_map(on_host).collect()
     }
+}
+
+/// The name under which a node lists the image, and kube-scheduler looks for it.
+fn tagged(image: &Symbol) -> Symbol {
+    if image.rfind(':') <= image.rfind('/') { format!("{image}:latest").into() } else { image.clone() }
 }
 
 impl Requirements {

@@ -18,7 +18,7 @@ pub fn parse<T: DeserializeOwned + Default>(json: &str) -> (T, Option<String>) {
             Ok(rest) => return (rest, fault),
             Err(error) => error,
         };
-        fault.get_or_insert_with(|| format!("{}: {}", error.path(), error.inner()));
+        fault.get_or_insert_with(|| format!("{}: {}", error.path(), in_words(error.inner())));
         // Past the limit whole lists go, so that what remains, such as a pod's node, is still read.
         let depth = if tries < MAX_BAD_FIELDS { usize::MAX } else { 2 };
         if tries > 2 * MAX_BAD_FIELDS || remove(&mut value, error.path(), depth).is_none() {
@@ -26,6 +26,21 @@ pub fn parse<T: DeserializeOwned + Default>(json: &str) -> (T, Option<String>) {
         }
     }
     (T::default(), fault)
+}
+
+/// The error with Rust's names of number types put into words.
+fn in_words(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let Some((found, expected)) = text.rsplit_once(", expected ") else { return text };
+    let expected = match expected {
+        "i32" | "i64" => "a whole number, without quotes",
+        "u32" => "a whole number from 0 up, without quotes",
+        "a nonzero u32" => "a whole number from 1 up, without quotes",
+        "u16" => "a port from 0 to 65535, without quotes",
+        "u8" => "a weight from 1 to 100, without quotes",
+        other => other,
+    };
+    format!("{found}, expected {expected}")
 }
 
 /// Kubernetes takes a null field as absent, and Helm writes many.

@@ -123,7 +123,7 @@ impl Server {
                 Arc::make_mut(&mut class).version = self.next_version();
                 self.store(Change::NodeClass(class.name.clone(), Some(class)))
             }
-            Action::UpdateOverlay(_) | Action::UpdateBuffer(_) => Outcome::Accepted,
+            Action::UpdateOverlay(_) | Action::UpdateBuffer(_) | Action::RecordGoodProfiles { .. } => Outcome::Accepted,
             Action::RelabelPod(edit) => {
                 self.add_like(&edit.old);
                 self.put_pod(Pod { owner: Owner::None, ..Pod::clone(&edit.new) })

@@ -1,0 +1,101 @@
+//! The command's flags, and how it finds the object that was asked about.
+
+use std::fmt::Display;
+
+use anyhow::anyhow;
+use clap::{Args, Subcommand};
+
+use super::{node, pod};
+use crate::cli::input::InputArgs;
+use crate::cli::output::{self, Format};
+use crate::model::ObjectKey;
+
+const EXAMPLES: &str = "\
+Examples:
+  tenon explain pod shop/web-5d8f-x2k4q
+  tenon explain pod web-0 -f pool.yaml -f web.yaml
+  tenon explain node aks-default-7xk2p
+  tenon explain node aks-default-7xk2p -f cluster.json --now 2026-01-31T09:00:00Z";
+
+/// Says why a pod waits or a node stays, and what would change that
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct ExplainArgs {
+    #[command(subcommand)]
+    subject: Subject,
+}
+
+#[derive(Subcommand)]
+enum Subject {
+    /// Where a pod would go, and what each pool and node makes of it
+    #[command(aliases = ["pods", "po"], after_help = EXAMPLES)]
+    Pod {
+        /// NAMESPACE/NAME, or a name alone
+        name: String,
+        /// The namespace of a name that stands alone
+        #[arg(short, long, default_value = "default")]
+        namespace: String,
+        #[command(flatten)]
+        question: Question,
+    },
+    /// Everything that keeps a node, and when or how each thing clears
+    #[command(aliases = ["nodes", "no"], after_help = EXAMPLES)]
+    Node {
+        /// The name of the Node, or of its NodeClaim
+        name: String,
+        #[command(flatten)]
+        question: Question,
+    },
+}
+
+#[derive(Args)]
+struct Question {
+    /// How to print the answer
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+impl ExplainArgs {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self.subject {
+            Subject::Pod { name, namespace, question } => {
+                let (namespace, name) = name.split_once('/').unwrap_or((&namespace, &name));
+                let (key, input) = (ObjectKey::new(namespace, name), question.input.load()?);
+                let pods = input.snapshot.pods();
+                let answer =
+                    pod::Answer::of(&input, pods.get(&key).ok_or_else(|| not_found("pod", &key, pods.keys()))?);
+                match question.output {
+                    Format::Json => output::print_json(&answer)?,
+                    Format::Text => output::print(|out| answer.write(out))?,
+                }
+            }
+            Subject::Node { name, question } => {
+                let input = question.input.load()?;
+                let (snapshot, nodes) = (&input.snapshot, input.snapshot.nodes());
+                let node = match (nodes.get(name.as_str()), snapshot.claims().get(name.as_str())) {
+                    (Some(node), _) => node,
+                    (None, Some(claim)) => {
+                        snapshot.node_of(claim).ok_or_else(|| anyhow!("NodeClaim {name} has no node yet"))?
+                    }
+                    (None, None) => return Err(not_found("node", &name, nodes.keys())),
+                };
+                let answer = node::Answer::of(&input, node);
+                match question.output {
+                    Format::Json => output::print_json(&answer)?,
+                    Format::Text => output::print(|out| answer.write(out, input.now))?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn not_found(kind: &str, name: impl Display, known: impl Iterator<Item = impl Display>) -> anyhow::Error {
+    let name = name.to_string();
+    match known.map(|own| own.to_string()).min_by_key(|own| strsim::levenshtein(own, &name)) {
+        Some(nearest) => anyhow!("there is no {kind} {name}; the nearest name is {nearest}"),
+        None => anyhow!("there is no {kind} {name}, nor any other"),
+    }
+}

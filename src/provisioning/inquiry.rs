@@ -1,0 +1,53 @@
+//! What each pool and each node makes of one pod, for a person who asks.
+
+use std::cmp::Reverse;
+
+use super::buyer::Buyer;
+use super::demand::{Need, prepare};
+use super::refusal::PoolRefusal;
+use crate::model::{Pod, Settings, Snapshot, Symbol, Time};
+use crate::scheduling::{HostId, Layout, Misfit, Standing};
+
+pub struct Inquiry {
+    /// `None` for a pool that could launch a node for the pod, were it alone.
+    pub pools: Vec<(Symbol, Option<PoolRefusal>)>,
+    /// kube-scheduler's score for each node that it could pick now, the highest first, and then why it could not pick
+    /// each of the others.
+    pub nodes: Vec<(Symbol, Result<i64, Exclusion>)>,
+}
+
+pub enum Exclusion {
+    Misfit(Misfit),
+    /// Still starting, or held for the pods that it was bought for.
+    Starting,
+    /// Leaving or not Ready.
+    Closed,
+}
+
+/// A pod that is bound is judged as if it had just been evicted.
+pub fn inquire(snapshot: &Snapshot, settings: &Settings, now: Time, pod: &Pod) -> Inquiry {
+    let need = if pod.node.is_some() { Need::Moving } else { Need::Pending };
+    let (mut layout, wants) = prepare(snapshot, settings, vec![(pod, need)]);
+    let buyer = Buyer::new(&mut layout, &wants, settings, now);
+    let pools = wants.first().map(|want| buyer.verdicts(&layout, want.plain())).unwrap_or_default();
+    Inquiry { pools, nodes: judge_nodes(snapshot, pod) }
+}
+
+/// On a layout of its own: kube-scheduler sees the pod's preferences whatever the settings, and no zone without nodes.
+fn judge_nodes(snapshot: &Snapshot, pod: &Pod) -> Vec<(Symbol, Result<i64, Exclusion>)> {
+    let (mut layout, kinds) = Layout::new(snapshot, [(pod, &pod.class)]);
+    layout.lift(pod);
+    let probe = layout.probe(kinds[0]);
+    let (mut fitting, mut excluded): (Vec<HostId>, Vec<_>) = Default::default();
+    for (id, host) in layout.hosts().iter().enumerate() {
+        match (host.standing, probe.misfit(id)) {
+            (Standing::Closed, _) => excluded.push((host.name.clone(), Err(Exclusion::Closed))),
+            (_, Some(misfit)) => excluded.push((host.name.clone(), Err(Exclusion::Misfit(misfit)))),
+            (Standing::Open, None) => fitting.push(id),
+            (_, None) => excluded.push((host.name.clone(), Err(Exclusion::Starting))),
+        }
+    }
+    let mut scored: Vec<_> = fitting.iter().zip(probe.scores(&fitting)).collect();
+    scored.sort_by_key(|(_, score)| Reverse(*score));
+    scored.into_iter().map(|(id, score)| (layout.hosts()[*id].name.clone(), Ok(score))).chain(excluded).collect()
+}

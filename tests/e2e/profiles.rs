@@ -1,0 +1,54 @@
+//! Scheduler profiles: the sandbox's real scheduler runs them, and the controller plans by them.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+const EXAMPLE: &str = include_str!("../../examples/scheduler-profiles/profiles.yaml");
+
+/// Three small pods that must be in three zones, unless their scheduler ignores that.
+fn spread(app: &str, scheduler: &str) -> String {
+    let rule = json!({"topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "minDomains": 3,
+                      "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": app}}});
+    deployment(
+        app,
+        3,
+        "cpu: 500m",
+        &format!("spec: {{schedulerName: {scheduler}, topologySpreadConstraints: [{rule}]}}"),
+    )
+}
+
+#[test]
+fn profiles_decide_launches_and_the_last_good_ones_outlive_a_bad_edit_and_a_restart() {
+    let sandbox = Sandbox::builder().no_controller().start();
+    let flags = ["--disable-leader-election", "--batch-idle-duration", "300ms"];
+    let mut controller = sandbox.controller(&flags);
+    sandbox.apply(&(EXAMPLE.to_owned() + &node_pool("default", "disruption: {consolidateAfter: Never}")));
+    let upstream = || sandbox.get("schedulerconfiguration/upstream");
+    eventually("the good text is recorded", || {
+        upstream()["metadata"]["annotations"]["tenon.dev/last-good-config"].is_string()
+    });
+
+    sandbox.apply(&EXAMPLE.replace("schedulerName: fullest\n", "schedulerName: aks-system\n"));
+    let fault = "spec.rawConfig.profiles[1].schedulerName: aks-system is reserved";
+    eventually("the condition names the field", || text(&condition(&upstream(), "Ready")["message"]).contains(fault));
+    eventually("an Event names the field", || sandbox.events("InvalidSchedulerConfiguration").concat().contains(fault));
+    controller.process.kill();
+    let _controller = sandbox.controller(&flags);
+
+    sandbox.apply(&spread("packed", "fullest"));
+    sandbox.wait_for_pods("packed", 3);
+    assert_eq!(sandbox.names("nodeclaims").len(), 1);
+    sandbox.apply(&spread("plain", "default-scheduler"));
+    sandbox.wait_for_pods("plain", 3);
+    assert_eq!(sandbox.names("nodeclaims").len(), 3);
+
+    // Tenon does not look at this extension point, so only the real scheduler can object.
+    sandbox.apply(&EXAMPLE.replace("multiPoint:", "permit:"));
+    let refusal = || text(&condition(&upstream(), "Ready")["message"]).to_owned();
+    eventually_that("kube-scheduler's objection shows", refusal, |message| {
+        message.contains("kube-scheduler refuses it")
+    });
+    sandbox.apply(&pod("late", "cpu: 100m", "spec: {schedulerName: headroom}"));
+    sandbox.wait_for_pods("late", 1);
+}

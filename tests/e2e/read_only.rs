@@ -1,0 +1,51 @@
+//! `plan`, `explain` and `snapshot` on a live cluster.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn output(sandbox: &Sandbox, words: &str) -> String {
+    let mut command = sandbox.tenon(&words.split_whitespace().collect::<Vec<_>>());
+    let output = command.current_dir(sandbox.dir()).env("CATALOG", sandbox.catalog()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn answer(sandbox: &Sandbox, words: &str) -> Value {
+    serde_json::from_str(&output(sandbox, &format!("{words} -o json"))).unwrap()
+}
+
+#[test]
+fn a_live_cluster_its_dump_and_its_snapshot_give_one_plan_and_an_edit_changes_nothing() {
+    let sandbox = Sandbox::start();
+    let mut secret = pod_template("web", "cpu: 1", "");
+    secret["spec"]["containers"][0]["env"] = json!([{"name": "PASSWORD", "value": "hunter2"}]);
+    let pool = |template: &str| node_pool("default", &format!("disruption: {{consolidateAfter: Never}}, {template}"));
+    let web = deployment("web", 3, "cpu: 1", &format!("spec: {}", secret["spec"]));
+    sandbox.apply(&(pool("") + &web + &pdb("web", "minAvailable: 3") + &pod("big", "cpu: 64", "")));
+    sandbox.wait_for_pods("web", 3);
+    let settled = |plan: &Value| plan["blocked"][0]["code"].as_str().is_some_and(|code| code.contains("Budget"));
+    let node = eventually_that("the budget keeps the node", || answer(&sandbox, "plan"), settled)["blocked"][0]["node"]
+        .clone();
+    eventually_eq("the budget's healthy pods", json!(3), || sandbox.get("pdb/web")["status"]["currentHealthy"].clone());
+
+    let live = answer(&sandbox, "plan");
+    assert_eq!((&live["launch"], &live["unschedulable"][0]["pod"]), (&json!([]), &json!("default/big")));
+    let saved = output(&sandbox, "snapshot");
+    assert!(!saved.contains("hunter2"));
+    fs::write(sandbox.dir().join("saved.json"), saved).unwrap();
+    let dump = sandbox.kubectl("get all,nodes,nodepools,nodeclaims,pdb -A -o yaml");
+    fs::write(sandbox.dir().join("dump.yaml"), dump).unwrap();
+    assert_eq!(answer(&sandbox, "plan -f saved.json"), live);
+    assert_eq!(answer(&sandbox, "plan -f dump.yaml"), live);
+
+    assert!(output(&sandbox, &format!("explain node {}", text(&node))).contains("default/web"));
+    assert_eq!(answer(&sandbox, "explain pod default/big")["pools"][0]["code"], "InsufficientResources");
+
+    fs::write(sandbox.dir().join("edit.yaml"), pool("template: {metadata: {labels: {team: a}}}")).unwrap();
+    let edit = &answer(&sandbox, "plan --live -f edit.yaml")["edit"];
+    assert_eq!((&edit["drifted"][0]["node"], &edit["costAfter"]), (&node, &json!(0.19)));
+    assert_eq!(sandbox.get("nodepool/default")["metadata"]["generation"], 1);
+}
