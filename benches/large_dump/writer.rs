@@ -1,0 +1,67 @@
+//! Writes a List in the layout that kubectl gives it.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use clap::ValueEnum;
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::ser::PrettyFormatter;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Format {
+    Yaml,
+    Json,
+}
+
+pub struct Writer {
+    file: BufWriter<File>,
+    format: Format,
+    is_empty: bool,
+}
+
+impl Writer {
+    pub fn create(path: &Path, format: Format) -> anyhow::Result<Self> {
+        let mut file = BufWriter::new(File::create(path)?);
+        file.write_all(match format {
+            Format::Yaml => b"apiVersion: v1\nitems:\n",
+            Format::Json => b"{\n    \"apiVersion\": \"v1\",\n    \"items\": [\n",
+        })?;
+        Ok(Self { file, format, is_empty: true })
+    }
+
+    /// An object as an item of the list. One text serves many objects, with their `@WORDS@` filled in.
+    pub fn render(&self, object: &Value) -> anyhow::Result<String> {
+        if self.format == Format::Yaml {
+            return Ok(serde_saphyr::to_string(&[object].as_slice())?);
+        }
+        let mut json = Vec::new();
+        object
+            .serialize(&mut serde_json::Serializer::with_formatter(&mut json, PrettyFormatter::with_indent(b"    ")))?;
+        Ok(format!("        {}", String::from_utf8(json)?.replace('\n', "\n        ")))
+    }
+
+    pub fn fill(&mut self, text: &str, words: &[(&str, &str)]) -> anyhow::Result<()> {
+        if self.format == Format::Json && !std::mem::take(&mut self.is_empty) {
+            self.file.write_all(b",\n")?;
+        }
+        for part in text.split('@') {
+            let filled = words.iter().find(|(word, _)| *word == part).map_or(part, |(_, value)| value);
+            self.file.write_all(filled.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    pub fn write(&mut self, object: &Value) -> anyhow::Result<()> {
+        self.fill(&self.render(object)?, &[])
+    }
+
+    pub fn finish(mut self) -> anyhow::Result<()> {
+        self.file.write_all(match self.format {
+            Format::Yaml => b"kind: List\nmetadata:\n  resourceVersion: \"\"\n",
+            Format::Json => b"\n    ],\n    \"kind\": \"List\"\n}\n",
+        })?;
+        Ok(self.file.flush()?)
+    }
+}
