@@ -23,6 +23,8 @@ mod lifecycle;
 mod model;
 mod provisioning;
 mod scheduling;
+#[cfg(test)]
+mod seeded;
 
 mod sandbox;
 

@@ -143,4 +143,35 @@ mod tests {
         let written: Resources = [(CPU, 1500), (MEMORY, 3 << 29), ("nvidia.com/gpu", 2)].into_iter().collect();
         assert_eq!(resources(&quantities(&written)), Ok(written));
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn fuzzed_numbers_agree_with_plain_fractions(
+            digits in 0..1_000_000_000_000u128,
+            decimals in 0..9usize,
+            suffix in 0..8usize,
+        ) {
+            let suffixes = [("n", 1, 1_000_000_000), ("m", 1, 1000), ("", 1, 1), ("e2", 100, 1), ("G", 1_000_000_000, 1)];
+            let binary = [("Ki", 1 << 10, 1), ("Gi", 1 << 30, 1), ("Ei", 1 << 60, 1)];
+            let (suffix, times, over) = [&suffixes[..], &binary].concat()[suffix];
+            let mut text = format!("{digits:09}");
+            text.insert(text.len() - decimals, '.');
+            for (resource, scale) in [(CPU, 1000), (MEMORY, 1)] {
+                let exact = (digits * times * scale).div_ceil(over * 10u128.pow(decimals as u32));
+                assert_eq!(parse(resource, &format!("{text}{suffix}")), Ok(exact.try_into().unwrap_or(i64::MAX)));
+            }
+        }
+
+        #[test]
+        fn fuzzed_text_is_refused_or_reads_back(text in "[-+ ]?[0-9.]{0,30}([eE][-+]?[0-9]{0,12}|[numkKMGTPEié ]{0,2})") {
+            for resource in [CPU, MEMORY] {
+                if let Ok(amount) = parse(resource, &text) {
+                    assert!(amount >= 0);
+                    assert_eq!(parse(resource, &Amount(resource, amount).to_string()), Ok(amount));
+                }
+            }
+        }
+    }
 }

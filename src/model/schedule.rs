@@ -243,4 +243,23 @@ mod tests {
             assert_eq!(CronLine::parse(one).unwrap(), CronLine::parse(other).unwrap());
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn fuzzed_schedules_are_refused_or_keep_their_answer_until_their_next_edge(
+            schedule in crate::seeded::damaged("*/15 9-17 1,15 jan-nov mon-fri", "[-*/,?@ 0-9Lé]{0,2}|9{3,25}"),
+            minutes in 0..100_000i64,
+            second in 0..4_000_000_000i64,
+        ) {
+            if let Ok(period) = Period::new(&schedule, Span::minutes(minutes), Some("America/Santiago")) {
+                let now = Time::from_timestamp(second, 0).unwrap();
+                if let Some(edge) = period.next_edge(now) {
+                    assert!(edge > now);
+                    assert_eq!(period.is_active(edge - Span::seconds(1)), period.is_active(now));
+                }
+            }
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::LAYOUT;
-use crate::api::quantity;
+use crate::api::{names, quantity};
 use crate::cluster::table::{Row, Table};
 use crate::cluster::{Origin, Problem};
 use crate::model::{CPU, CapacityType, Catalog, InstanceType, Labels, MEMORY, PODS, Price, STORAGE, Symbol, keys};
@@ -38,6 +38,7 @@ pub fn parse(name: &str, text: &str) -> Result<Catalog, Problem> {
 fn from_table(table: &Table) -> Result<Catalog, Problem> {
     let label_columns: Vec<&str> = table.columns.iter().map(String::as_str).filter(|name| name.contains('/')).collect();
     for column in &label_columns {
+        names::check_key(column).map_err(|cause| table.origin.problem(cause))?;
         let instead = match keys::canonical(column) {
             keys::ZONE => "list a type's zones in the column zones",
             keys::CAPACITY_TYPE => "give prices in the columns price, spot_price and reservation_price",
@@ -71,6 +72,10 @@ fn instance_type(row: &Row, label_columns: &[&str]) -> Result<InstanceType, Prob
     read_resources(row, &mut kind)?;
     read_prices(row, &mut kind)?;
     kind.max_volumes = row.number("max_volumes", count)?;
+    let labelled = ["name", "arch"].iter().chain(label_columns).filter_map(|column| Some((*column, row.text(column)?)));
+    for (column, value) in labelled.chain(kind.zones.iter().map(|zone| ("zones", zone.as_str()))) {
+        names::check_value(value).map_err(|cause| row.problem(column, cause))?;
+    }
     kind.labels = labels(row, &kind, label_columns);
     Ok(kind)
 }
@@ -129,9 +134,12 @@ fn price(text: &str) -> Result<Price, String> {
 }
 
 fn count(text: &str) -> Result<u32, String> {
-    // A column with empty cells comes back from a data frame as 16.0.
-    let whole = text.split_once('.').filter(|(_, zeros)| zeros.bytes().all(|digit| digit == b'0'));
-    whole.map_or(text, |(whole, _)| whole).parse().map_err(|_| format!("{text:?} is not a count; write a whole number"))
+    without_point(text).parse().map_err(|_| format!("{text:?} is not a count; write a whole number"))
+}
+
+/// A column of whole numbers comes back from a data frame as `16.0`.
+fn without_point(text: &str) -> &str {
+    text.strip_suffix(".0").filter(|whole| whole.bytes().all(|digit| digit.is_ascii_digit())).unwrap_or(text)
 }
 
 fn labels(row: &Row, kind: &InstanceType, label_columns: &[&str]) -> Labels {
@@ -142,7 +150,12 @@ fn labels(row: &Row, kind: &InstanceType, label_columns: &[&str]) -> Labels {
         other => other,
     };
     let implied = [(keys::ARCH, Some(arch)), (keys::OS, Some("linux")), (keys::REGION, region(&kind.zones))];
-    let given = label_columns.iter().map(|column| (keys::canonical(column), row.text(column)));
+    let given = label_columns.iter().map(|column| {
+        // The providers' numeric labels are whole, and `Gt` and `Lt` match no others. A user's own may be a version.
+        let value =
+            row.text(column).map(|text| if column.starts_with("karpenter.") { without_point(text) } else { text });
+        (keys::canonical(column), value)
+    });
     let pairs = implied.into_iter().chain(given).chain([(keys::INSTANCE_TYPE, Some(kind.name.as_str()))]);
     pairs.filter_map(|(key, value)| Some((key, value?))).collect()
 }

@@ -1,8 +1,8 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::model::{CapacityType, Price, keys};
+use crate::seeded;
 
 const CLEAN: &str = "name,cpu,memory,price,spot_price,zones,example.com/Tier\n\
                      small,2,8Gi,0.1,,eastus-1 eastus-2,a\n\
@@ -72,6 +72,14 @@ fn reads_what_spreadsheets_save_as_the_clean_file() {
 }
 
 #[test]
+fn a_providers_label_survives_a_spreadsheet() {
+    let catalog =
+        parse("c.csv", "name,cpu,memory,price,Karpenter.Azure.Com/Sku Cpu,a.b/v\nx,2.0,1Gi,1,2.0,1.0").unwrap();
+    let label = |key| catalog.types()[0].labels.get(key).unwrap().as_str();
+    assert_eq!((label("karpenter.azure.com/sku-cpu"), label("a.b/v")), ("2", "1.0"));
+}
+
+#[test]
 fn an_error_names_the_line_the_column_and_the_cause() {
     let cases = [
         ("64Gi", "64GB", "c.csv:3: memory: \"64GB\" is not a quantity"),
@@ -84,6 +92,7 @@ fn an_error_names_the_line_the_column_and_the_cause() {
         ("large", "\n\nsmall", "c.csv:5: name: small is also on line 2"),
         (",a\n", ",\"a\n", "c.csv:2: a quoted cell runs on"),
         (",price", ",cost", "c.csv:1: the header has no column price"),
+        ("large", "**large**", "c.csv:3: name: \"**large**\" is not a label value"),
         ("zones", "zone", "c.csv:1: there is no column zone; did you mean zones?"),
         ("spot_price", "Price", "c.csv:1: the column price appears twice"),
         ("example.com/Tier", keys::ZONE, "c.csv:1: topology.kubernetes.io/zone is not a label of a type"),
@@ -106,17 +115,13 @@ fn the_built_in_catalogue_reads_back_from_what_is_written() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded::config())]
 
     #[test]
-    fn a_damaged_catalogue_is_refused_or_holds_only_usable_types(
-        edits in prop::collection::vec((0..CLEAN.len(), 0..3usize, "[-,;\"\r\n\t .#$0-9eEGimé/]{0,3}"), 1..5),
+    fn fuzzed_catalogues_are_refused_or_hold_only_usable_types(
+        text in seeded::damaged(CLEAN, "[-,;\"\r\n\t .#$0-9eEGimé/]{0,3}"),
     ) {
-        let mut letters: Vec<char> = CLEAN.chars().collect();
-        for (at, removed, inserted) in edits {
-            letters.splice(at.min(letters.len())..(at + removed).min(letters.len()), inserted.chars());
-        }
-        match parse("c.csv", &letters.iter().collect::<String>()) {
+        match parse("c.csv", &text) {
             Ok(catalog) => for kind in catalog.types() {
                 prop_assert!(kind.allocatable.cpu > 0 && kind.allocatable.memory > 0 && !kind.name.is_empty());
                 prop_assert!(kind.prices[&CapacityType::OnDemand] >= Price::ZERO);

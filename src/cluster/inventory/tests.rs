@@ -3,6 +3,7 @@ use std::sync::Arc;
 use super::Inventory;
 use crate::cluster::{Origin, Problem, catalog, files};
 use crate::model::{ObjectKey, Phase, Snapshot, Stamp, Time, keys};
+use crate::seeded;
 
 /// The snapshot that `-f` gives for these manifests, with the built-in catalogue.
 pub fn snapshot_from_yaml(text: &str, now: Time) -> Snapshot {
@@ -160,4 +161,27 @@ fn an_overlaid_deployment_stands_for_the_replicas_that_it_adds() {
     let edit = workload("Deployment", "web", "replicas: 3", "");
     files::read_text(&Origin::file("edit"), &edit, &mut |document| inventory.add(&document)).unwrap();
     assert_eq!(inventory.finish().unwrap().0.unbound_pods().count(), 2);
+}
+
+const YAML: &str = "apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: Pod\n  metadata: &m {name: a, labels: {b: 'c'}}\n  \
+                    spec:\n    containers:\n    - resources: {limits: {cpu: 1}}\n      <<: *m\nkind: List\n";
+const JSON: &str = "{\"items\": [{\"apiVersion\": \"v1\", \"kind\": \"Node\",\n\"metadata\": {\"name\": \"a\"},\n\
+                    \"status\": {\"capacity\": {\"cpu\": 1}}}],\n\"kind\": \"List\"}";
+const NOISE: &str = r#"[-\[\]{}:,&*!|>?'"\\\n\r\t #m0é]{0,3}"#;
+
+proptest::proptest! {
+    #![proptest_config(seeded::config())]
+
+    #[test]
+    fn fuzzed_manifests_are_read_or_refused_on_a_line_of_the_file(
+        yaml in seeded::damaged(YAML, NOISE),
+        json in seeded::damaged(JSON, NOISE),
+    ) {
+        for text in [yaml, json] {
+            if let Err(problem) = read(&text, now()).and_then(Inventory::finish) {
+                let lines = text.split(['\n', '\r']).count();
+                assert!(problem.origin.line.is_some_and(|line| (1..=lines + 1).contains(&line)), "{problem}");
+            }
+        }
+    }
 }
