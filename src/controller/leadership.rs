@@ -91,8 +91,9 @@ impl Mandate {
         self.standing.send_replace(Standing::Lost);
         let quiet = timeout(PARTING, self.writes.write()).await;
         if let (Some(elector), Ok(_)) = (&self.elector, quiet) {
-            match timeout(PARTING, elector.release()).await {
-                Ok(Ok(())) => tracing::info!("released the lease"),
+            match timeout(PARTING, elector.edit_own(|spec| spec.holder_identity = None)).await {
+                Ok(Ok(true)) => tracing::info!("released the lease"),
+                Ok(Ok(false)) => {}
                 _ => tracing::warn!("could not release the lease, so it will run out"),
             }
         }
@@ -186,10 +187,6 @@ impl Elector {
                 Err(_) => tracing::warn!("cannot renew the lease: the API server does not answer"),
             }
         }
-    }
-
-    async fn release(&self) -> kube::Result<()> {
-        self.edit_own(|spec| spec.holder_identity = None).await.map(drop)
     }
 
     /// Says whether the lease was still this replica's. The write is refused if it has changed since it was read.

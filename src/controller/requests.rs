@@ -188,8 +188,14 @@ impl Requester {
 
     async fn write(&self, request: Built) -> Result<Value, Miss> {
         self.limiter.wait().await;
-        let _leading = self.fence.pass().await;
-        within_time(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await
+        let (client, request) = (self.client.clone(), request.map_err(kube::Error::BuildRequest)?);
+        let leading = self.fence.pass().await;
+        // A task of its own outlives the term, so that the lease is freed only once the write is answered.
+        let sent = tokio::spawn(async move {
+            let _leading = leading;
+            within_time(client.request(request)).await
+        });
+        sent.await.unwrap_or_else(|error| Err(Miss::NoAnswer(error.to_string())))
     }
 
     async fn read(&self, target: &Target) -> Result<Option<Value>, Miss> {

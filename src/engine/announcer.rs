@@ -9,7 +9,7 @@ use crate::lifecycle::{EventReason, Notice};
 use crate::model::{Span, Time};
 
 /// Half of the hour for which the API server keeps an Event, so that one that still holds never disappears.
-const REPEAT_AFTER: Span = Span::minutes(30);
+pub(super) const REPEAT_AFTER: Span = Span::minutes(30);
 
 /// Each lane lets a burst of 300 Events through, and then 20 a second.
 const GAP: Span = Span::milliseconds(50);

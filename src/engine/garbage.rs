@@ -91,6 +91,9 @@ impl Engine {
             let id = MachineRef { provider_id: machine.id.provider_id.clone().or_else(of_node), ..machine.id.clone() };
             self.adopt_orphan(id, machine.state == MachineState::Dead, now);
         }
+        // A node can join before its launch is answered, and then neither a claim nor the list need name it.
+        let launching = self.snapshot.claims().values().filter(|claim| !claim.is_launched() && self.manages(claim));
+        let settled = launching.map(|claim| claim.created).fold(settled, Time::min);
         let stranded = self.snapshot.nodes().values().filter(|node| {
             (node.deleted.is_some() || !node.is_ready()) && node.created < settled && self.is_provided(node)
         });

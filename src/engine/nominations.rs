@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Engine;
 use super::agenda::Task;
-use super::announcer::Admission;
+use super::announcer::{Admission, REPEAT_AFTER};
 use crate::lifecycle::{EventReason, Subject};
 use crate::model::{Launch, ObjectKey, Rejection, Span, Symbol, Time};
 
@@ -67,6 +67,9 @@ impl Engine {
 
     fn announce_refusals(&mut self, now: Time) {
         let refused = if self.is_silent() { 0 } else { self.provisioner.plan.unschedulable.len() };
+        if refused > 0 {
+            self.agenda.at(Task::Provision, now + REPEAT_AFTER);
+        }
         for index in 0..refused {
             let entry = &self.provisioner.plan.unschedulable[index];
             let Some(pod) = self.snapshot.pods().get(&entry.pod) else { continue };

@@ -197,7 +197,9 @@ impl MoveUnderWay {
             if !(claim.is_initialized() && snapshot.node_of(claim).is_some_and(|node| node.is_ready())) {
                 ready = false;
                 let message = "Waiting for the node to be ready before the nodes that it replaces are drained";
-                effects.notices.push(Subject::claim(claim).notice(EventReason::DisruptionWaitingReadiness, message));
+                let notice = Subject::claim(claim).notice(EventReason::DisruptionWaitingReadiness, message);
+                // One that is not stored yet has no UID for an Event to name.
+                effects.notices.extend((!claim.uid.is_empty()).then_some(notice));
             }
         }
         Ok(ready)

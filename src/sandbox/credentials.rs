@@ -15,7 +15,7 @@ pub const SIGNING_KEY: &str = "service-accounts.key";
 pub const TOKENS: &str = "tokens.csv";
 
 /// The controller signs in as the chart's ServiceAccount, so that it can be held to the chart's RBAC.
-pub const CONTROLLER_USER: &str = "system:serviceaccount:kube-system:tenon";
+const CONTROLLER_USER: &str = "system:serviceaccount:kube-system:tenon";
 
 pub struct Credentials {
     authority: String,

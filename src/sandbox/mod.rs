@@ -7,6 +7,7 @@ mod kubectl;
 mod kubelet;
 mod processes;
 mod programs;
+mod roles;
 mod scheduler;
 mod session;
 

@@ -7,18 +7,17 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::ServiceAccount;
-use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube::config::Kubeconfig;
 use kube::{Api, Client, Config};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::process::Command;
 use tokio::task::JoinSet;
 
 use super::control_plane::{self, KUBECONFIG, free_port};
-use super::credentials::{CONTROLLER_USER, Credentials};
+use super::credentials::Credentials;
 use super::directory::write_private;
 use super::processes::Processes;
-use super::{Directory, Kubectl, Program, Programs, kubelet, scheduler};
+use super::{Directory, Kubectl, Program, Programs, kubelet, roles, scheduler};
 use crate::api;
 use crate::cloud::simulated;
 
@@ -103,10 +102,10 @@ impl Sandbox {
         self.run(Program::ControllerManager)?;
         let version = self.client.apiserver_version().await?.git_version;
         self.tasks.spawn(kubelet::run(self.client(), options.boot_time, version));
-        self.empower_controller().await?;
         // No pod is admitted without it.
         let accounts: Api<ServiceAccount> = Api::namespaced(self.client(), "default");
         self.wait_for(Program::ControllerManager.name(), async || accounts.get("default").await.is_ok()).await?;
+        roles::grant(&self.client).await?;
         for path in &options.manifests {
             self.kubectl().apply(path).await?;
         }
@@ -198,17 +197,6 @@ impl Sandbox {
             Err(_) => false,
         };
         self.wait_for(Program::ApiServer.name(), is_ready).await
-    }
-
-    /// Deleting this binding leaves the controller with whatever roles its ServiceAccount has been given.
-    async fn empower_controller(&self) -> anyhow::Result<()> {
-        let binding: ClusterRoleBinding = serde_json::from_value(json!({
-            "metadata": {"name": "tenon-sandbox"},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "User", "name": CONTROLLER_USER}],
-        }))?;
-        Api::all(self.client()).create(&Default::default(), &binding).await?;
-        Ok(())
     }
 
     async fn start_controller(&mut self, arguments: &[OsString]) -> anyhow::Result<()> {

@@ -10,6 +10,7 @@ mod harness;
 mod overlays;
 mod plan;
 mod profiles;
+mod run;
 mod safety;
 mod snapshot;
 mod usage;

@@ -4,8 +4,11 @@
 mod harness;
 
 mod buffers;
+mod install;
+mod leadership;
 mod lifecycle;
 mod manifests;
+mod monitoring;
 mod moves;
 mod overlays;
 mod profiles;
@@ -14,4 +17,5 @@ mod read_only;
 mod sandbox;
 mod scoring;
 mod steering;
+mod takeover;
 mod termination;

@@ -63,7 +63,7 @@ fn a_role_that_knows_nothing_of_overlays_or_buffers_still_launches_nodes() {
          resources: [nodepools, nodepools/status, nodeclaims, nodeclaims/status, nodepools/finalizers, nodeclaims/finalizers]}}]"
     );
     sandbox.apply(&object("rbac.authorization.k8s.io/v1", "ClusterRole", "older", &rules));
-    sandbox.kubectl("delete clusterrolebinding tenon-sandbox");
+    sandbox.kubectl("delete clusterrolebinding tenon");
     sandbox.kubectl("create clusterrolebinding older --clusterrole older --serviceaccount kube-system:tenon");
     let controller = sandbox.controller(FLAGS);
     sandbox.apply(&(node_pool("default", "") + &deployment("web", 1, "cpu: 1", "")));

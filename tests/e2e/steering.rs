@@ -39,8 +39,7 @@ fn is_held(node: &Value) -> bool {
 /// How many requests of this kind the controller has made.
 fn requests(sandbox: &Sandbox, kind: &str) -> u32 {
     let metrics = http_get(sandbox.metrics_port, "/metrics").unwrap();
-    let series = metrics.lines().filter(|line| line.starts_with(&format!("tenon_requests_total{{request=\"{kind}\"")));
-    series.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()).sum()
+    metric(&metrics, &format!("tenon_requests_total{{request=\"{kind}\"")) as u32
 }
 
 #[test]

@@ -4,8 +4,8 @@ use super::world::{World, replica};
 use crate::engine::Fact;
 use crate::lifecycle::{Action, Outcome};
 use crate::model::{
-    Change, Claim, CloudError, CsiNode, Effect, LaunchBackoff, NodeLimit, ObjectKey, Pod, Pool, Span, Stamp, Steering,
-    StorageClass, Taint, VolumeClaim, Wait, keys,
+    Change, Claim, CloudError, CsiNode, Effect, LaunchBackoff, Node, NodeLimit, ObjectKey, Pod, Pool, Span, Stamp,
+    Steering, StorageClass, Taint, VolumeClaim, Wait, keys,
 };
 
 fn with_pending_pod() -> World {
@@ -222,4 +222,24 @@ fn a_dry_run_plans_and_only_reads() {
     assert_eq!((world.engine.provisioning().launches.len(), world.engine.disruption().moves.len()), (1, 1));
     assert_eq!((world.actions.len(), world.notices.len()), (world.count("fetch_catalog"), 0));
     assert!(world.facts.iter().any(|fact| matches!(fact, Fact::DisruptionPlanned)));
+}
+
+#[test]
+fn a_node_that_joins_before_its_launch_is_answered_is_not_collected() {
+    let mut world = with_pending_pod();
+    world.options.pacing.garbage_collection = Span::seconds(10);
+    world.restart();
+    world.meddle(|server, action| match action {
+        Action::ListMachines => Some(Outcome::Machines(Vec::new())),
+        Action::Launch(_) => {
+            server.answer(action);
+            Some(Outcome::Failed("no answer yet".into()))
+        }
+        _ => None,
+    });
+    world.run_until(|world| !world.nodes().is_empty());
+    let booting = Node { conditions: Default::default(), ..world.nodes().remove(0) };
+    world.server.put_node(booting);
+    world.run(120);
+    assert_eq!(world.nodes().len(), 1);
 }

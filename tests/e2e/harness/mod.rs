@@ -5,6 +5,7 @@ mod manifests;
 mod process;
 mod sandbox;
 mod server;
+mod tools;
 mod waiting;
 
 pub use cluster::*;
@@ -12,4 +13,5 @@ pub use manifests::*;
 pub use process::*;
 pub use sandbox::*;
 pub use server::*;
+pub use tools::*;
 pub use waiting::*;

@@ -115,6 +115,12 @@ impl Controller {
     }
 }
 
+/// The sum of the series whose name and labels start with this text.
+pub fn metric(metrics: &str, start: &str) -> f64 {
+    let series = metrics.lines().filter(|line| line.starts_with(start));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
 /// The body, if the loopback port answers 200.
 pub fn http_get(port: u16, path: &str) -> Option<String> {
     use std::io::{Read, Write};

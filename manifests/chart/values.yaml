@@ -1,0 +1,53 @@
+image:
+  # No image is published. Build manifests/Dockerfile and push it where your cluster can pull it.
+  repository: ""
+  # The chart's appVersion if empty.
+  tag: ""
+  pullSecrets: []
+
+# azure, or simulated in `tenon sandbox`.
+provider: azure
+
+azure:
+  subscriptionId: ""
+  # The cluster's own resource group, and not that of its nodes.
+  resourceGroup: ""
+  clusterName: ""
+  # The managed identity that is federated with the ServiceAccount.
+  clientId: ""
+
+# Only reports what it would do, with a role that can only read.
+dryRun: false
+
+# bind or "off". With "off" the role cannot bind pods.
+steering: bind
+
+# Any other variable of `tenon run`, such as FEATURE_GATES: NodeRepair=true.
+env: {}
+
+leaderElection:
+  name: karpenter-leader-election
+  # The release's if empty. To share Karpenter's lease, name Karpenter's.
+  namespace: ""
+
+replicas: 2
+
+resources:
+  requests:
+    cpu: 250m
+    memory: 512Mi
+  limits:
+    memory: 1Gi
+
+priorityClassName: system-cluster-critical
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - key: CriticalAddonsOnly
+    operator: Exists
+podAnnotations: {}
+
+# Needs the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
