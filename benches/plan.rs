@@ -3,6 +3,7 @@
 //! `cargo bench --bench plan -- --catalog F --pools F --workload F [--copies 1,10]`
 //! `cargo bench --bench plan -- --yardsticks F`
 
+#[allow(dead_code, reason = "the other benchmarks read the CPU time")]
 #[path = "sandbox/usage.rs"]
 mod usage;
 

@@ -1,5 +1,7 @@
 //! Arguments and rendering. Each command has a file of its own.
 
+mod azure;
+mod catalog;
 mod check;
 mod completions;
 mod crds;
@@ -42,6 +44,7 @@ enum Command {
     Explain(explain::ExplainArgs),
     Check(check::CheckArgs),
     Snapshot(snapshot::SnapshotArgs),
+    Catalog(catalog::CatalogArgs),
     Crds(crds::CrdsArgs),
     Completions(completions::CompletionsArgs),
 }
@@ -61,6 +64,7 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => arguments.run(),
         Command::Snapshot(arguments) => arguments.run(),
         Command::Completions(arguments) => arguments.run(Arguments::command()),
+        Command::Catalog(arguments) => block_on(arguments.run()),
         Command::Crds(arguments) => arguments.run(),
     };
     match outcome {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 
+use super::azure::{AzureArgs, MachineArgs};
 use crate::cloud::Cloud;
+use crate::cloud::azure::AzureCloud;
 use crate::cloud::simulated::SimulatedCloud;
 use crate::cluster;
 
@@ -17,12 +19,18 @@ pub struct ProviderArgs {
     /// The instance types that the simulated cloud sells, as CSV [default: a few Azure sizes]
     #[arg(long, env = "CATALOG", value_name = "FILE")]
     catalog: Option<PathBuf>,
+    #[command(flatten)]
+    azure: AzureArgs,
+    #[command(flatten)]
+    machines: MachineArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Provider {
+pub enum Provider {
     /// Machines that exist only as objects in the cluster, which `tenon sandbox` turns into nodes
     Simulated,
+    /// Nodes of an existing AKS cluster
+    Azure,
 }
 
 impl ProviderArgs {
@@ -31,6 +39,10 @@ impl ProviderArgs {
             Provider::Simulated => {
                 let catalog = cluster::catalog::load(self.catalog.as_deref())?;
                 Ok(Arc::new(SimulatedCloud::new(client.clone(), Arc::new(catalog))))
+            }
+            Provider::Azure => {
+                anyhow::ensure!(self.catalog.is_none(), "Azure has its own catalogue; leave out --catalog");
+                Ok(Arc::new(AzureCloud::connect(self.azure.settings(&self.machines)?, client.clone()).await?))
             }
         }
     }

@@ -8,6 +8,8 @@ use anyhow::Context;
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::forwarded::Forwarded;
+use super::settings::SettingsArgs;
 use super::signals::stop_signal;
 use crate::sandbox::{Directory, Options, Program, Programs, Sandbox};
 use crate::{api, cluster};
@@ -39,6 +41,8 @@ pub struct SandboxArgs {
     /// More flags for the controller, as `tenon run` takes them
     #[arg(last = true, value_name = "RUN FLAGS", conflicts_with = "no_controller")]
     run_flags: Vec<OsString>,
+    #[command(flatten)]
+    settings: Forwarded<SettingsArgs>,
 }
 
 fn boot_time(text: &str) -> anyhow::Result<Duration> {
@@ -101,7 +105,7 @@ impl SandboxArgs {
     fn controller_arguments(&self) -> Vec<OsString> {
         let mut arguments: Vec<OsString> = ["run", "--provider", "simulated"].map(Into::into).into();
         arguments.extend(self.catalog.iter().flat_map(|path| ["--catalog".into(), path.into()]));
-        arguments.extend(self.run_flags.iter().cloned());
+        arguments.extend(self.settings.arguments.iter().chain(&self.run_flags).cloned());
         arguments
     }
 }

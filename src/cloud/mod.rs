@@ -1,5 +1,7 @@
 //! Where machines come from: one trait, and a folder for each provider.
 
+pub mod azure;
+mod naming;
 pub mod simulated;
 
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 #[allow(dead_code, unused_imports)] // Until the modules are joined.
 mod harness;
 
+mod azure;
 mod buffers;
 mod install;
 mod leadership;
@@ -13,6 +14,7 @@ mod moves;
 mod overlays;
 mod profiles;
 mod programs;
+mod providers;
 mod read_only;
 mod sandbox;
 mod scoring;

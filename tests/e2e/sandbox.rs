@@ -174,3 +174,17 @@ fn bad_input_is_refused_by_name_and_nothing_is_left_running() {
     }
     assert_eq!(processes_in(folder.path()), []);
 }
+
+#[test]
+fn the_demo_shows_the_cost_rise_and_fall_and_then_exits() {
+    let (_slot, folder) = (Slot::take(), tempfile::tempdir().unwrap());
+    let mut command = tenon();
+    command.args(["sandbox", "--demo", "--boot-time", "500ms", "--steering", "bind", "--dir"]).arg(folder.path());
+    let output = command.arg("--").args(quick(&[])).output().unwrap();
+    let story = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success(), "{story}{}", String::from_utf8_lossy(&output.stderr));
+    let summary = story.lines().last().unwrap();
+    let costs: Vec<f64> = summary.split([' ', ',']).filter_map(|word| word.strip_prefix('$')?.parse().ok()).collect();
+    assert!(summary.starts_with("34 pods") && costs[0] > 2.0 * costs[1] && costs[1] > 0.0, "{story}");
+    assert_eq!(processes_in(folder.path()), []);
+}

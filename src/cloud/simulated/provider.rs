@@ -6,11 +6,10 @@ use anyhow::{Context, bail};
 use async_trait::async_trait;
 use chrono::Utc;
 use kube::{Api, Client, ResourceExt};
-use sha2::{Digest, Sha256};
 
 use super::{FaultKind, SimulatedFault, SimulatedMachine, SimulatedMachineSpec};
 use crate::api::{install, quantity, taint};
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, naming};
 use crate::model::{
     CPU, CapacityType, Catalog, Claim, ClassReport, CloudError, Deletion, InstanceType, LaunchRequest, Machine,
     MachineRef, NodeClass, Shortage, Span, Status, keys,
@@ -220,11 +219,9 @@ async fn all<K: Clone + serde::de::DeserializeOwned + std::fmt::Debug + kube::Re
     }
 }
 
-/// The same for every launch of one claim, which is what makes a launch repeatable. It fits a hostname label.
+/// It must fit a hostname label.
 fn machine_name(claim: &str, claim_uid: &str) -> String {
-    let stem: String = claim.chars().take(54).collect();
-    let suffix: String = Sha256::digest(claim_uid)[..3].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{}-{suffix}", stem.trim_end_matches(['-', '.']))
+    naming::machine_name(claim, claim_uid, 63)
 }
 
 fn configure(kind: &mut InstanceType, class: &NodeClass) {

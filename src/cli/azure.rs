@@ -1,0 +1,118 @@
+//! The flags that say how to reach Azure and which AKS cluster to work on.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+use reqwest::Url;
+
+use crate::api::duration;
+use crate::cloud::azure::{Access, ClusterName, Credential, Settings, endpoint};
+
+#[derive(Args)]
+#[command(next_help_heading = "Azure")]
+pub struct AzureArgs {
+    /// The subscription that the cluster is in
+    #[arg(long, env = "AZURE_SUBSCRIPTION_ID", value_name = "ID")]
+    azure_subscription_id: Option<String>,
+    /// The cluster's own resource group, and not that of its nodes
+    #[arg(long, env = "AZURE_RESOURCE_GROUP", value_name = "NAME")]
+    azure_resource_group: Option<String>,
+    /// The AKS cluster
+    #[arg(long, env = "CLUSTER_NAME", value_name = "NAME")]
+    cluster_name: Option<String>,
+    /// How to sign in [default: workload-identity if AZURE_FEDERATED_TOKEN_FILE is set, else cli]
+    #[arg(long, env = "AZURE_CREDENTIAL", value_name = "KIND")]
+    azure_credential: Option<CredentialKind>,
+    /// A preview version of the AKS API that can create machines
+    #[arg(long, env = "AKS_API_VERSION", value_name = "VERSION", default_value = "2026-08-02-preview")]
+    aks_api_version: String,
+    /// Azure Resource Manager, the only server that is sent a token
+    #[arg(long, env = "AZURE_MANAGEMENT_ENDPOINT", value_name = "URL", value_parser = endpoint)]
+    #[arg(default_value = "https://management.azure.com")]
+    azure_management_endpoint: Url,
+    /// Azure Retail Prices
+    #[arg(long, env = "AZURE_PRICES_ENDPOINT", value_name = "URL", value_parser = endpoint)]
+    #[arg(default_value = "https://prices.azure.com")]
+    azure_prices_endpoint: Url,
+    /// How long to wait for one answer
+    #[arg(long, env = "AZURE_REQUEST_TIMEOUT", value_name = "TIME", default_value = "60s", value_parser = period)]
+    azure_request_timeout: Duration,
+}
+
+/// What only the controller needs.
+#[derive(Args)]
+#[command(next_help_heading = "Azure")]
+pub struct MachineArgs {
+    /// The agent pool that holds the machines. It is created if it is missing
+    #[arg(long, env = "AKS_MACHINES_POOL_NAME", value_name = "NAME", default_value = "tenon", value_parser = pool_name)]
+    aks_machines_pool_name: String,
+    /// How often to list the machines while some are being created or deleted
+    #[arg(long, env = "AZURE_POLL_INTERVAL", value_name = "TIME", default_value = "5s", value_parser = period)]
+    azure_poll_interval: Duration,
+    /// How often to fetch sizes and prices again
+    #[arg(long, env = "AZURE_CATALOG_REFRESH", value_name = "TIME", default_value = "12h", value_parser = period)]
+    azure_catalog_refresh: Duration,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum CredentialKind {
+    /// The pod's federated token
+    WorkloadIdentity,
+    /// Whoever has run `az login`
+    Cli,
+}
+
+fn period(text: &str) -> anyhow::Result<Duration> {
+    let period = duration::parse(text)?.to_std()?;
+    ensure!(!period.is_zero(), "it must be more than 0");
+    Ok(period)
+}
+
+fn pool_name(text: &str) -> anyhow::Result<String> {
+    let is_name = text.starts_with(|first: char| first.is_ascii_lowercase())
+        && text.bytes().all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit());
+    ensure!(is_name && text.len() <= 12, "use at most 12 lower-case letters and digits, starting with a letter");
+    ensure!(text != "aksmanagedap", "AKS keeps this name for its managed node auto-provisioning");
+    Ok(text.to_owned())
+}
+
+fn required(value: &Option<String>, flag: &str) -> anyhow::Result<String> {
+    let given = value.as_deref().map(str::trim).filter(|text| !text.is_empty());
+    let variable = flag.to_uppercase().replace('-', "_");
+    given.map(str::to_owned).with_context(|| format!("Azure needs --{flag} or {variable}"))
+}
+
+impl AzureArgs {
+    pub fn access(&self) -> anyhow::Result<Access> {
+        let is_federated = std::env::var_os("AZURE_FEDERATED_TOKEN_FILE").is_some();
+        Ok(Access {
+            subscription: required(&self.azure_subscription_id, "azure-subscription-id")?,
+            credential: match (self.azure_credential, is_federated) {
+                (Some(CredentialKind::WorkloadIdentity), _) | (None, true) => Credential::WorkloadIdentity,
+                (Some(CredentialKind::Cli), _) | (None, false) => Credential::AzureCli,
+            },
+            management: self.azure_management_endpoint.clone(),
+            prices: self.azure_prices_endpoint.clone(),
+            api_version: self.aks_api_version.clone(),
+            request_timeout: self.azure_request_timeout,
+        })
+    }
+
+    pub fn cluster(&self) -> anyhow::Result<ClusterName> {
+        Ok(ClusterName {
+            resource_group: required(&self.azure_resource_group, "azure-resource-group")?,
+            name: required(&self.cluster_name, "cluster-name")?,
+        })
+    }
+
+    pub fn settings(&self, machines: &MachineArgs) -> anyhow::Result<Settings> {
+        Ok(Settings {
+            access: self.access()?,
+            cluster: self.cluster()?,
+            pool: machines.aks_machines_pool_name.clone(),
+            poll_interval: machines.azure_poll_interval,
+            catalog_refresh: machines.azure_catalog_refresh,
+        })
+    }
+}

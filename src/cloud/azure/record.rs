@@ -1,0 +1,231 @@
+//! A machine as AKS records it, and the request that makes one.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::catalog::{AKS_LABELS, zone_label};
+use super::class::Design;
+use super::failure::Failure;
+use crate::cloud::naming::{digest, machine_name};
+use crate::model::{CapacityType, LaunchRequest, MachineRef, MachineState, OfferingKey, Time, keys};
+
+/// These four are Karpenter's own, so that either controller can take over the other's machines.
+const CLUSTER_TAG: &str = "karpenter.azure.com_cluster";
+const POOL_TAG: &str = "karpenter.sh_nodepool";
+const CLAIM_TAG: &str = "karpenter.azure.com_aksmachine_nodeclaim";
+const BILLING_TAG: &str = "compute.aks.billing";
+const CLAIM_UID_TAG: &str = "tenon.dev_nodeclaim-uid";
+/// A digest of the class's tags, by which the removal of one shows.
+const CLASS_TAGS_TAG: &str = "tenon.dev_class-tags";
+const CLASS_LABEL: &str = "karpenter.azure.com/aksnodeclass";
+const MODE_LABEL: &str = "kubernetes.azure.com/mode";
+
+/// AKS adds the pool's name and a suffix, and the node's name must fit a label.
+const LONGEST_NAME: usize = 34;
+
+pub fn name_for(claim: &str, claim_uid: &str) -> String {
+    machine_name(claim, claim_uid, LONGEST_NAME)
+}
+
+pub fn is_reserved_tag(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name == BILLING_TAG
+        || ["karpenter.azure.com_", "karpenter.sh_", "tenon.dev_"].iter().any(|own| name.starts_with(own))
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub name: String,
+    zones: Vec<String>,
+    pub properties: Properties,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Properties {
+    resource_id: Option<String>,
+    provisioning_state: String,
+    priority: String,
+    pub node_image_version: Option<String>,
+    tags: BTreeMap<String, String>,
+    hardware: Hardware,
+    pub kubernetes: Kubernetes,
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Hardware {
+    vm_size: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Kubernetes {
+    pub node_name: Option<String>,
+    node_labels: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub creation_timestamp: Option<Time>,
+    provisioning_error: Option<Value>,
+    vm_state: String,
+}
+
+impl Record {
+    /// Whether it was made for a NodeClaim. No other machine is ever listed, changed or deleted.
+    pub fn is_ours(&self) -> bool {
+        self.tag(CLAIM_TAG).is_some() && (self.tag(CLAIM_UID_TAG).is_some() || self.tag(POOL_TAG).is_some())
+    }
+
+    pub fn id(&self) -> MachineRef {
+        MachineRef {
+            claim: self.tag(CLAIM_TAG).unwrap_or_default().into(),
+            claim_uid: self.tag(CLAIM_UID_TAG).map(Into::into),
+            provider_id: self.provider_id().map(Into::into),
+        }
+    }
+
+    /// As the Azure cloud provider writes it on the Node: the resource group alone is in lower case.
+    fn provider_id(&self) -> Option<String> {
+        match self.properties.resource_id.as_ref()?.split('/').collect::<Vec<_>>()[..] {
+            ["", _, subscription, _, group, _, _, _, vm] => Some(format!(
+                "azure:///subscriptions/{subscription}/resourceGroups/{}/providers/Microsoft.Compute/virtualMachines/{vm}",
+                group.to_lowercase()
+            )),
+            _ => None,
+        }
+    }
+
+    pub fn class_name(&self) -> Option<&str> {
+        self.properties.kubernetes.node_labels.get(CLASS_LABEL)?.as_str()
+    }
+
+    pub fn offering(&self, region: &str) -> OfferingKey {
+        let is_spot = self.properties.priority.eq_ignore_ascii_case("Spot");
+        OfferingKey {
+            instance_type: self.properties.hardware.vm_size.as_str().into(),
+            zone: self.zones.first().map(|number| zone_label(region, number)),
+            capacity_type: if is_spot { CapacityType::Spot } else { CapacityType::OnDemand },
+        }
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.is("Succeeded")
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.is("Failed") || self.is("Canceled")
+    }
+
+    /// A machine also shows as Failed when a mere change of its tags has failed, so only the loss of its VM is death.
+    pub fn state(&self) -> MachineState {
+        let vm_is = |state: &str| self.properties.status.vm_state.eq_ignore_ascii_case(state);
+        if self.is("Deleting") {
+            MachineState::Deleting
+        } else if vm_is("Deleted") || (self.has_failed() && !vm_is("Running")) {
+            MachineState::Dead
+        } else {
+            MachineState::Live
+        }
+    }
+
+    pub fn error(&self) -> Option<Failure> {
+        self.properties.status.provisioning_error.as_ref().map(|error| Failure::reported(0, error))
+    }
+
+    /// All that its tags should be, if the class's have changed. Tags that others add do not count as a change, or a
+    /// policy that adds one would be fought for ever.
+    pub fn retagged(&self, design: &Design) -> Option<BTreeMap<String, String>> {
+        let wanted = class_tags(design);
+        let differs = |(name, value): (&String, &String)| match self.tag(name) {
+            None => name != CLASS_TAGS_TAG,
+            Some(own) => own != value,
+        };
+        let own = self.properties.tags.clone().into_iter().filter(|(name, _)| is_reserved_tag(name));
+        wanted.iter().any(differs).then(|| own.chain(wanted.clone()).collect())
+    }
+
+    fn is(&self, state: &str) -> bool {
+        self.properties.provisioning_state.eq_ignore_ascii_case(state)
+    }
+
+    fn tag(&self, name: &str) -> Option<&str> {
+        self.properties.tags.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+    }
+}
+
+fn class_tags(design: &Design) -> BTreeMap<String, String> {
+    let mut tags = design.tags.clone();
+    tags.insert(CLASS_TAGS_TAG.to_owned(), digest(&json!(design.tags).to_string()));
+    tags
+}
+
+/// The body of the PUT that creates a machine.
+pub fn order(request: &LaunchRequest, design: &Design, has_gpu: bool, cluster: &str, version: Option<&str>) -> Value {
+    let mut tags = class_tags(design);
+    let own = [
+        (CLUSTER_TAG, Some(cluster)),
+        (POOL_TAG, request.pool.as_deref()),
+        (CLAIM_TAG, Some(&request.claim)),
+        (CLAIM_UID_TAG, Some(&request.claim_uid)),
+        (BILLING_TAG, Some("linux")),
+    ];
+    tags.extend(own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))));
+    let mut labels: BTreeMap<_, _> = request.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+    labels.retain(|key, _| !is_set_by_aks(key));
+    labels.extend(request.class.as_ref().map(|class| (CLASS_LABEL, class.name.as_str())));
+
+    let mut properties = design.properties.clone();
+    properties["tags"] = json!(tags);
+    properties["hardware"]["vmSize"] = json!(request.offering.instance_type);
+    if has_gpu {
+        properties["hardware"]["gpuProfile"]["driver"] =
+            json!(if design.setup.own_gpu_driver { "None" } else { "Install" });
+    }
+    properties["priority"] =
+        json!(if request.offering.capacity_type == CapacityType::Spot { "Spot" } else { "Regular" });
+    properties["mode"] =
+        json!(if request.labels.get(MODE_LABEL).is_some_and(|mode| mode == "system") { "System" } else { "User" });
+    let kubernetes = &mut properties["kubernetes"];
+    kubernetes["nodeLabels"] = json!(labels);
+    // Not `nodeTaints`, which AKS puts back after they have been removed.
+    kubernetes["nodeInitializationTaints"] = request.taints.iter().map(ToString::to_string).collect();
+    if let Some(version) = version {
+        kubernetes["orchestratorVersion"] = version.into();
+    }
+    let zone = request.offering.zone.as_ref().and_then(|zone| zone.rsplit('-').next());
+    json!({"zones": Vec::from_iter(zone), "properties": properties})
+}
+
+/// AKS refuses these in a request, and a kubelet may not give itself the rest of Kubernetes' own labels. The
+/// controller puts them all on the Node when it registers.
+fn is_set_by_aks(key: &str) -> bool {
+    let domain = keys::canonical(key).split_once('/').map_or("", |(domain, _)| domain);
+    let is_under = |parent: &str| domain.strip_suffix(parent).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
+    key.starts_with(AKS_LABELS) || is_under("kubernetes.io") || is_under("k8s.io")
+}
+
+/// A machine as it was read, as the body of a PUT that changes only its tags.
+pub fn with_tags(mut machine: Value, tags: &BTreeMap<String, String>) -> Value {
+    const READ_ONLY: [(&str, &[&str]); 4] = [
+        ("", &["id", "name", "type", "systemData"]),
+        ("/properties", &["resourceId", "nodeImageVersion", "provisioningState", "eTag", "status"]),
+        ("/properties/kubernetes", &["currentOrchestratorVersion", "nodeName"]),
+        ("/properties/network", &["ipAddresses"]),
+    ];
+    for (parent, names) in READ_ONLY {
+        if let Some(fields) = machine.pointer_mut(parent).and_then(Value::as_object_mut) {
+            fields.retain(|name, _| !names.contains(&name.as_str()));
+        }
+    }
+    if let Some(properties) = machine.get_mut("properties").and_then(Value::as_object_mut) {
+        properties.insert("tags".to_owned(), json!(tags));
+    }
+    machine
+}

@@ -1,0 +1,16 @@
+//! Names that are the same for every launch of one claim, which is what makes a launch repeatable.
+
+use sha2::{Digest, Sha256};
+
+/// Six hexadecimal digits.
+pub fn digest(text: &str) -> String {
+    Sha256::digest(text)[..3].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The claim's name, cut to fit, and a digest of its UID. Only letters, digits and hyphens are kept.
+pub fn machine_name(claim: &str, claim_uid: &str, longest: usize) -> String {
+    let suffix = digest(claim_uid);
+    let letters = claim.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '-' });
+    let stem: String = letters.take(longest.saturating_sub(suffix.len() + 1)).collect();
+    format!("{}-{suffix}", stem.trim_end_matches('-'))
+}

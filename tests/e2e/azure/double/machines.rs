@@ -1,0 +1,238 @@
+//! The double's agent pool: machines, their operations, and the nodes that they become.
+
+use std::sync::Mutex;
+
+use axum::response::{IntoResponse, Response};
+use http::{HeaderMap, StatusCode};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use serde_json::{Value, json};
+
+use super::routes::{bare_error, reply};
+use super::{Azure, Request, SUBSCRIPTION};
+use crate::harness::text;
+
+pub const NODE_GROUP: &str = "MC_Group_aks_eastus";
+
+pub struct Machine {
+    pub record: Value,
+    node: String,
+    /// The last one that was started on it.
+    operation: usize,
+}
+
+#[derive(Default)]
+pub struct Operation {
+    /// The error, or null for success.
+    outcome: Option<Value>,
+}
+
+pub fn pool(state: &str) -> Value {
+    json!({"name": "tenon", "properties": {"mode": "Machines", "type": "VirtualMachines", "provisioningState": state}})
+}
+
+/// Stands for the 3.5 KB of signature that a real link carries, and that a client must send back as it is.
+fn signature() -> String {
+    "Ab-_".repeat(880)
+}
+
+impl Azure {
+    /// Starts an operation, and returns the header that says where it reports.
+    fn begin(&mut self, outcome: Option<Value>) -> [(&'static str, String); 2] {
+        self.operations.push(Operation { outcome });
+        let operations =
+            format!("subscriptions/{SUBSCRIPTION}/providers/Microsoft.ContainerService/locations/eastus/operations");
+        let link = format!(
+            "{}/{operations}/{}?api-version=2025-03-01&s={}",
+            self.link_base,
+            self.operations.len() - 1,
+            signature()
+        );
+        [("azure-asyncoperation", link), ("retry-after", "1".to_owned())]
+    }
+
+    pub(super) fn operation(&self, number: usize, signed: Option<&String>) -> Response {
+        let report = match &self.operations[number].outcome {
+            _ if signed != Some(&signature()) => return bare_error(403, "InvalidSignature", "The link was changed."),
+            None => json!({"status": "CreatingAgentPools: 0/3 nodes completed"}),
+            Some(Value::Null) => json!({"status": "Succeeded"}),
+            Some(error) => json!({"status": "Failed", "error": error}),
+        };
+        reply(200, report)
+    }
+
+    pub(super) fn put_pool(&mut self, request: &Request) -> Response {
+        if request.body["properties"]["mode"] != "Machines" {
+            return bare_error(400, "BadRequest", "The double has only pools of machines.");
+        }
+        self.has_pool = true;
+        (self.begin(Some(Value::Null)), reply(201, pool("Creating"))).into_response()
+    }
+
+    pub(super) fn put_machine(&mut self, name: &str, request: &Request, headers: &HeaderMap) -> Response {
+        let (asked, guard) = (&request.body["properties"], |name| headers.get(name).map(|tag| tag.to_str().unwrap()));
+        let etag = self.machines.get(name).map(|machine| text(&machine.record["properties"]["eTag"]));
+        if (etag.is_some() && guard("if-none-match") == Some("*"))
+            || guard("if-match").is_some_and(|tag| Some(tag) != etag)
+        {
+            return bare_error(412, "PreconditionFailed", "The eTag does not match.");
+        }
+        let labels = asked["kubernetes"]["nodeLabels"].as_object().into_iter().flatten();
+        if let Some((key, _)) =
+            labels.into_iter().find(|(key, _)| key.contains("kubernetes.azure.com/") || key.contains("kubernetes.io/"))
+        {
+            return bare_error(400, "InvalidParameter", &format!("The node label {key} is reserved."));
+        }
+        let operation = self.operations.len();
+        if let Some(machine) = self.machines.get_mut(name) {
+            let properties = &mut machine.record["properties"];
+            if properties["hardware"]["vmSize"] != asked["hardware"]["vmSize"] {
+                return bare_error(409, "PropertyChangeNotAllowed", "The size of a machine cannot change.");
+            }
+            (properties["tags"], properties["eTag"]) = (asked["tags"].clone(), format!("etag-{operation}").into());
+            let record = machine.record.clone();
+            return (self.begin(Some(Value::Null)), reply(200, record)).into_response();
+        }
+        if let Some(refusal) = self.refusals.iter().find(|rule| rule.at_once && rule.concerns(&request.body)) {
+            return bare_error(400, refusal.code, refusal.message);
+        }
+        let mut record = request.body.clone();
+        (record["id"], record["name"]) = (request.path.replace("resourceGroups", "resourcegroups").into(), name.into());
+        let properties = &mut record["properties"];
+        properties.as_object_mut().unwrap().retain(|field, value| field != "priority" || value == "Spot");
+        (properties["provisioningState"], properties["status"]) = ("Creating".into(), json!({}));
+        properties["eTag"] = format!("etag-{operation}").into();
+        properties["hardware"]["gpuInstanceProfile"] = "".into();
+        properties["kubernetes"]["workloadRuntime"] = "".into();
+        properties["kubernetes"]["nodeTaints"] = Value::Null;
+        let node = format!("aks-tenon-{name}-{:08}-vm1", 39_451_505 + operation);
+        self.machines.insert(name.to_owned(), Machine { record: record.clone(), node, operation });
+        (self.begin(None), reply(200, record)).into_response()
+    }
+
+    pub(super) fn delete_machines(&mut self, body: &Value) -> Response {
+        let (names, operation) = (body["machineNames"].as_array().unwrap(), self.operations.len());
+        let mut chosen: Vec<_> =
+            self.machines.values_mut().filter(|machine| names.contains(&machine.record["name"])).collect();
+        if chosen.is_empty() {
+            return bare_error(400, "InvalidParameter", "Cannot find any valid machines to delete.");
+        }
+        for machine in &mut chosen {
+            (machine.record["properties"]["provisioningState"], machine.operation) = ("Deleting".into(), operation);
+        }
+        (StatusCode::ACCEPTED, self.begin(None)).into_response()
+    }
+
+    /// Puts a running machine in the pool that no request has made.
+    pub fn plant(&mut self, name: &str, tags: Value) {
+        let properties = json!({
+            "provisioningState": "Succeeded",
+            "hardware": {"vmSize": "Standard_D2s_v5"},
+            "tags": tags,
+            "status": {"vmState": "Running", "creationTimestamp": "2025-09-05T00:26:03.8790372Z"},
+        });
+        let record = json!({"name": name, "zones": null, "properties": properties});
+        self.machines.insert(name.to_owned(), Machine { record, node: name.to_owned(), operation: 0 });
+        self.has_pool = true;
+    }
+
+    /// Takes one machine a step further. Returns the name of a node that comes, with its SimulatedMachine, or goes.
+    fn step(&mut self, name: &str) -> Option<(String, Option<Value>)> {
+        let machine = self.machines.get_mut(name)?;
+        let refusal = self.refusals.iter().find(|rule| rule.concerns(&machine.record));
+        let properties = &mut machine.record["properties"];
+        let error = match (text(&properties["provisioningState"]), refusal) {
+            ("Creating", _) if self.is_stalled => return None,
+            ("Creating", None) => {
+                let line = if properties["operatingSystem"]["osSKU"] == "AzureLinux" {
+                    "AKSAzureLinux-V3gen2"
+                } else {
+                    "AKSUbuntu-2404gen2containerd"
+                };
+                properties["nodeImageVersion"] = format!("{line}-{}", self.image_version).into();
+                properties["provisioningState"] = "Succeeded".into();
+                properties["kubernetes"]["nodeName"] = machine.node.clone().into();
+                properties["status"] =
+                    json!({"vmState": "Running", "driftAction": "Synced", "creationTimestamp": chrono::Utc::now()});
+                if self.tells_resource_ids {
+                    properties["resourceId"] = vm_id(&machine.node, "resourcegroups", NODE_GROUP).into();
+                }
+                self.operations[machine.operation].outcome = Some(Value::Null);
+                return Some((machine.node.clone(), Some(simulated_machine(machine, &self.skus))));
+            }
+            ("Creating", Some(rule)) => json!({"code": rule.code, "message": rule.message}),
+            ("Deleting", _) if self.failing_deletions > 0 => {
+                self.failing_deletions -= 1;
+                json!({"code": "InternalOperationError", "message": "The network interface is in use."})
+            }
+            ("Deleting", _) => {
+                self.operations[machine.operation].outcome = Some(Value::Null);
+                return self.machines.remove(name).map(|machine| (machine.node, None));
+            }
+            _ => return None,
+        };
+        let error = json!({"code": "OperationFailed", "message": "See the details.", "details": [error]});
+        (properties["provisioningState"], properties["status"]["provisioningError"]) = ("Failed".into(), error.clone());
+        self.operations[machine.operation].outcome = Some(error);
+        None
+    }
+}
+
+pub async fn advance(azure: &Mutex<Azure>, client: Option<&kube::Client>) {
+    let changes: Vec<_> = {
+        let mut azure = azure.lock().unwrap();
+        let names: Vec<String> = azure.machines.keys().cloned().collect();
+        names.iter().filter_map(|name| azure.step(name)).collect()
+    };
+    let Some(client) = client else { return };
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("tenon.dev", "v1alpha1", "SimulatedMachine"));
+    let api: Api<DynamicObject> = Api::all_with(client.clone(), &kind);
+    for (node, machine) in changes {
+        match machine {
+            Some(machine) => {
+                drop(api.create(&Default::default(), &serde_json::from_value(machine).unwrap()).await.unwrap())
+            }
+            None => drop(api.delete_opt(&node, &Default::default()).await.unwrap()),
+        }
+    }
+}
+
+fn vm_id(vm: &str, groups: &str, group: &str) -> String {
+    format!("/subscriptions/{SUBSCRIPTION}/{groups}/{group}/providers/Microsoft.Compute/virtualMachines/{vm}")
+}
+
+/// The machine as the sandbox's kubelets take it, with the labels that AKS adds.
+fn simulated_machine(machine: &Machine, skus: &[Value]) -> Value {
+    let (properties, kubernetes) = (&machine.record["properties"], &machine.record["properties"]["kubernetes"]);
+    let size = &properties["hardware"]["vmSize"];
+    let capabilities = skus.iter().find(|sku| sku["name"] == *size).unwrap()["capabilities"].as_array().unwrap();
+    let amount = |name: &str| {
+        capabilities.iter().find(|can| can["name"] == name).map(|can| text(&can["value"]).parse::<u32>().unwrap())
+    };
+    let (cores, mebibytes) = (amount("vCPUs").unwrap(), amount("MemoryGB").unwrap() * 1024);
+    let resources = |millicores: u32, mebibytes: u32| {
+        let mut all =
+            json!({"cpu": format!("{millicores}m"), "memory": format!("{mebibytes}Mi"), "ephemeral-storage": "128G"});
+        all["pods"] = kubernetes["maxPods"].as_u64().unwrap_or(250).to_string().into();
+        amount("GPUs").into_iter().for_each(|gpus| all["nvidia.com/gpu"] = gpus.to_string().into());
+        all
+    };
+    let mut labels = kubernetes["nodeLabels"].clone();
+    labels["node.kubernetes.io/instance-type"] = size.clone();
+    labels["topology.kubernetes.io/zone"] =
+        machine.record["zones"][0].as_str().map_or("0".to_owned(), |zone| format!("eastus-{zone}")).into();
+    (labels["kubernetes.io/arch"], labels["kubernetes.io/os"]) = ("amd64".into(), "linux".into());
+    let taints = kubernetes["nodeInitializationTaints"].as_array().into_iter().flatten().map(|taint| {
+        let (pair, effect) = text(taint).rsplit_once(':').unwrap();
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        json!({"key": key, "value": value, "effect": effect})
+    });
+    json!({"apiVersion": "tenon.dev/v1alpha1", "kind": "SimulatedMachine", "metadata": {"name": machine.node}, "spec": {
+        "nodeClaim": machine.record["name"],
+        "providerID": format!("azure://{}", vm_id(&machine.node, "resourceGroups", &NODE_GROUP.to_lowercase())),
+        "kubeletVersion": format!("v{}", text(&kubernetes["orchestratorVersion"])),
+        "labels": labels,
+        "taints": taints.collect::<Vec<_>>(),
+        "capacity": resources(cores * 1000, mebibytes * 95 / 100),
+        "allocatable": resources(cores * 1000 - 100, mebibytes * 70 / 100),
+    }})
+}

@@ -1,0 +1,7 @@
+//! The Azure provider, against a double of Azure on loopback. Nothing here contacts anything else.
+
+mod catalog;
+pub mod double;
+mod independent;
+mod nodes;
+mod sign_in;
