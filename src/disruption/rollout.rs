@@ -22,7 +22,9 @@ pub struct Due {
 /// Starts the move if its pods have somewhere to go. The budgets are the caller's to check.
 pub fn replace<'a>(relocator: &mut Relocator<'a>, ledger: &mut Ledger, candidates: &[Candidate<'a>], due: &Due) {
     let candidate = &candidates[due.candidate];
-    let result = if candidate.pool.replicas.is_some() {
+    // Left to `minNodes`, a replacement that is born drifted would belong to no move, and be replaced without end.
+    let is_spare = candidate.pods.is_empty() && ledger.floor(&[candidate], &[]).is_some();
+    let result = if candidate.pool.replicas.is_some() || is_spare {
         replace_static(relocator, ledger, candidate, due)
     } else {
         relocate(relocator, ledger, candidate, due)
@@ -67,7 +69,7 @@ fn relocate(
     verified.and_then(Result::ok).map_or_else(|| attempt(Approach::CHEAPEST, false), Ok)
 }
 
-/// A static pool swaps one node for one.
+/// A static pool swaps one node for one, and so does a pool at its minimum.
 fn replace_static<'a>(
     relocator: &mut Relocator<'a>,
     ledger: &Ledger,
