@@ -6,7 +6,7 @@ use super::obstacle::Obstacle;
 use super::protection::{PdbBlock, PdbIndex};
 use crate::model::{
     Claim, Consolidation, Node, Owner, Pod, Pool, Price, Protection, Reason, Replaces, Resources, Seats, Settings,
-    Snapshot, Span, Symbol, Time, UndidMove, keys,
+    Snapshot, Span, Stamp, Symbol, Time, UndidMove, keys,
 };
 
 /// How long a node that undid a consolidation is left alone while its pods stay the same.
@@ -57,7 +57,11 @@ impl<'a> Candidate<'a> {
             (self.node.annotations.is_true(key) || self.claim_says(key)).then_some(Obstacle::ProtectedNode(key))
         };
         let mut found = Vec::new();
-        found.extend(annotated(keys::DO_NOT_DISRUPT).filter(|_| reason != Reason::Unhealthy));
+        // The annotation drifts the nodes that are older than it, and must not be what gets them replaced.
+        let of_pool = self.pool.template.annotations.is_true(keys::DO_NOT_DISRUPT)
+            && !self.claim.annotations.is_true(keys::DO_NOT_DISRUPT);
+        let protected = annotated(keys::DO_NOT_DISRUPT).or(of_pool.then_some(Obstacle::ProtectedPool));
+        found.extend(protected.filter(|_| reason != Reason::Unhealthy));
         found.extend(annotated(keys::SCALE_DOWN_DISABLED).filter(|_| reason.is_consolidation()));
         // The grace period bounds the wait for protected pods. Consolidation never leans on it.
         let bounded = self.claim.spec.termination_grace_period.is_some() && !reason.is_consolidation();
@@ -71,7 +75,8 @@ impl<'a> Candidate<'a> {
             if reason == Reason::Unhealthy {
                 continue;
             }
-            if !bounded && pod.is_drainable() {
+            // A pod that tolerates the taint goes with its machine, and no Eviction API stands up for its budget.
+            if !bounded && (pod.is_drainable() || !pod.belongs_to_node()) {
                 found.extend(
                     context
                         .pdbs
@@ -92,8 +97,10 @@ impl<'a> Candidate<'a> {
     /// The node's copy of an annotation is the one that counts, unless the claim has it and its pool did not put it
     /// there: then a person did, and means it.
     fn claim_says(&self, key: &str) -> bool {
-        self.claim.annotations.is_true(key)
-            && (!self.pool.template.annotations.is_true(key) || self.node.version == Default::default())
+        let stamped = |stamp: Stamp| stamp.pool.0.contains_key(format!("metadata.annotations.{key}").as_str());
+        let from_pool =
+            || self.pool.template.annotations.is_true(key) || self.claim.annotations.read().is_some_and(stamped);
+        self.claim.annotations.is_true(key) && (!from_pool() || self.node.version == Default::default())
     }
 
     fn scale_down_protection(&self, context: &Context<'_>, pod: &Pod) -> Option<Obstacle> {
@@ -191,8 +198,15 @@ impl<'a> Candidate<'a> {
     }
 }
 
+/// The PodDisruptionBudgets that will hold up the node's drain until someone edits them.
+pub fn deadlocks(context: &Context<'_>, node: &Node) -> Vec<Obstacle> {
+    let pods = context.snapshot.pods_on(&node.name).iter().filter(|pod| pod.is_drainable());
+    let blocks = pods.filter_map(|pod| Some((pod, context.pdbs.block(pod)?)));
+    let lasting = blocks.filter(|(pod, block)| block.is_permanent() && !surge_clears(context, pod, block));
+    lasting.map(|(pod, block)| Obstacle::Pdb { pod: pod.key.clone(), block }).collect()
+}
+
 /// A surge adds a Ready pod before it evicts one, which meets a budget that lacks only a spare replica.
 fn surge_clears(context: &Context<'_>, pod: &Pod, block: &PdbBlock) -> bool {
-    let PdbBlock::Never(key) = block else { return false };
-    pod.surge && context.snapshot.pdbs.get(key).is_some_and(|pdb| pdb.allows(2, 2) > 0)
+    matches!(block, PdbBlock::Never(_)) && pod.surge && pod.is_drainable() && context.pdbs.lacks_only_a_spare(pod)
 }

@@ -17,6 +17,8 @@ pub enum Obstacle {
     NotReady,
     /// With the annotation.
     ProtectedNode(&'static str),
+    /// Its pool's template has gained do-not-disrupt since the node was made.
+    ProtectedPool,
     ProtectedPod {
         pod: ObjectKey,
         until: Option<Time>,
@@ -90,6 +92,7 @@ impl Obstacle {
             Self::NotReady => "NotReady",
             Self::ProtectedNode(keys::SCALE_DOWN_DISABLED) => "ScaleDownDisabled",
             Self::ProtectedNode(_) => "DoNotDisruptNode",
+            Self::ProtectedPool => "DoNotDisruptPool",
             Self::ProtectedPod { .. } => "DoNotDisruptPod",
             Self::NotSafeToEvict(_) => "NotSafeToEvict",
             Self::SystemPod(_) => "SystemPod",
@@ -130,6 +133,7 @@ impl Obstacle {
             Self::Leaving
             | Self::Unreadable(_)
             | Self::NotInitialized
+            | Self::ProtectedPool
             | Self::ProtectedPod { .. }
             | Self::UnmodelledPod(_)
             | Self::Pdb { .. }
@@ -166,6 +170,9 @@ impl fmt::Display for Obstacle {
             Self::NotInitialized => write!(f, "It is not initialized yet."),
             Self::NotReady => write!(f, "It is not Ready; delete it by hand, or turn on the NodeRepair feature gate."),
             Self::ProtectedNode(key) => write!(f, "It is annotated {key}; remove that annotation to let it go."),
+            Self::ProtectedPool => {
+                write!(f, "Its pool's template is annotated {}; remove that to let it go.", keys::DO_NOT_DISRUPT)
+            }
             Self::ProtectedPod { pod, until: Some(until) } => {
                 write!(f, "Pod {pod} is annotated {} until {}.", keys::DO_NOT_DISRUPT, at(until))
             }

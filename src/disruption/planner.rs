@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::budget::{self, allowance};
-use super::candidate::{Candidate, Context};
+use super::candidate::{Candidate, Context, deadlocks};
 use super::consolidation::consolidate;
 use super::ledger::Ledger;
 use super::obstacle::Obstacle;
@@ -73,7 +73,7 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time, provisioning: &
                 claim: claim.name.clone(),
                 node: node.name.clone(),
                 obstacle,
-                further: Vec::new(),
+                further: if claim.deleted.is_some() { deadlocks(&context, node) } else { Vec::new() },
                 due: Vec::new(),
             }),
         }

@@ -88,13 +88,25 @@ impl<'a> PdbIndex<'a> {
         }
         let place = *places.first()?;
         let (key, pdb) = self.pdbs[place];
-        let tally = || self.tallies.get_or_init(|| self.count())[place];
+        let tally = || self.tally(place);
         let allowed = pdb.allowed.unwrap_or_else(|| pdb.allows(tally().healthy, tally().expected));
         if allowed > 0 || (pdb.always_allows_unhealthy && !pod.ready) {
             return None;
         }
         let can_ever_allow = pdb.allows(tally().expected, tally().expected) > 0;
         Some(if can_ever_allow { PdbBlock::Spent(key.clone()) } else { PdbBlock::Never(key.clone()) })
+    }
+
+    /// Whether the pod's budgets would let it go if they covered one more pod, and all were Ready.
+    pub fn lacks_only_a_spare(&self, pod: &Pod) -> bool {
+        self.places(pod).into_iter().all(|place| {
+            let pods = self.tally(place).expected + 1;
+            self.pdbs[place].1.allows(pods, pods) > 0
+        })
+    }
+
+    fn tally(&self, place: usize) -> Tally {
+        self.tallies.get_or_init(|| self.count())[place]
     }
 
     fn count(&self) -> Vec<Tally> {

@@ -6,7 +6,7 @@ use super::obstacle::Obstacle;
 use super::relocation::restore_launches;
 use super::replay::{Arrival, Holes};
 use super::{drift, expiry, repair};
-use crate::model::{Pod, Reason, Settings, Snapshot, Symbol, Time};
+use crate::model::{ObjectKey, Pod, Reason, Settings, Snapshot, Symbol, Time};
 use crate::provisioning::{Buyer, Need, Placed, Room, needs, prepare, seat};
 use crate::scheduling::{Host, Standing};
 
@@ -25,7 +25,11 @@ pub fn recheck(
         let Some(node) = snapshot.node_of(claim) else { continue };
         let candidate = Candidate::new(&context, claim, node)?;
         // A disruption budget that other evictions have spent for the moment only paces the drain.
-        let passing = |obstacle: &Obstacle| matches!(obstacle, Obstacle::Pdb { block, .. } if !block.is_permanent());
+        let is_evicted = |key: &ObjectKey| snapshot.pods().get(key).is_some_and(|pod| pod.is_drainable());
+        let passing = |obstacle: &Obstacle| match obstacle {
+            Obstacle::Pdb { pod, block } => !block.is_permanent() && is_evicted(pod),
+            _ => false,
+        };
         let protection = candidate.protections(&context, reason).into_iter().find(|obstacle| !passing(obstacle));
         // The move's own nodes use the budget, so only one that has closed altogether stops it.
         let closed = || {

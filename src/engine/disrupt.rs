@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::agenda::Task;
 use super::{Engine, Fact};
 use crate::disruption::{self, Disruption};
-use crate::lifecycle::Cause;
+use crate::lifecycle::{Cause, Finding};
 use crate::model::{Move, Span, Symbol, Time, keys};
 
 /// How soon to look again while a move is being marked, which takes three writes.
@@ -94,6 +94,14 @@ impl Engine {
             progress.removal = surplus.contains(name).then_some(Cause::Surplus);
             if progress.removal.is_some() || node.is_some_and(|node| node.has_taint(keys::RETIRING_TAINT) != retires) {
                 self.agenda.now(Task::Claim(name.clone()));
+            }
+        }
+        for entry in plan.blocked.iter().filter(|entry| self.disrupter.draining.contains(&entry.claim)) {
+            let deadlock = entry.further.first().map(|obstacle| Finding::new(obstacle.code(), obstacle));
+            let progress = self.progress.entry(entry.claim.clone()).or_default();
+            if progress.deadlock != deadlock {
+                progress.deadlock = deadlock;
+                self.agenda.now(Task::Claim(entry.claim.clone()));
             }
         }
     }

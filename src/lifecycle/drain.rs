@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::turn::Turn;
-use super::{Action, EventReason};
-use crate::model::{Node, Pod, Protection, Span, Time};
+use super::{Action, DISRUPTABLE, EventReason, Finding};
+use crate::model::{Node, Pod, Protection, Span, Status, Time};
 
 /// A pod this long past its grace period has no kubelet to finish it. The figure is Karpenter's.
 const STUCK_AFTER: Span = Span::minutes(1);
@@ -40,14 +40,38 @@ impl Turn<'_> {
         if let Some(error) = self.progress.eviction_error.take() {
             self.tell_node(EventReason::FailedDraining, error);
         }
-        pods.is_empty()
+        self.show_drain_obstacle(node, terms);
+        pods.is_empty() && !self.keeps_the_machine(node, terms)
+    }
+
+    /// A protected pod that tolerates the fence may have landed since the last check. It is never evicted, and would
+    /// go with the machine.
+    fn keeps_the_machine(&mut self, node: &Node, terms: &Terms) -> bool {
+        let Some(protection) = self.awaited_pod(node, terms).map(|pod| pod.protection) else { return false };
+        if let Protection::Until(end) = protection {
+            self.reached(end);
+        }
+        terms.deadline.is_none_or(|deadline| !self.reached(deadline))
+    }
+
+    fn awaited_pod(&self, node: &Node, terms: &Terms) -> Option<&Arc<Pod>> {
+        let mut pods = self.snapshot.pods_on(&node.name).iter().filter(|_| terms.waits_for_protected);
+        pods.find(|pod| pod.is_protected(self.now) && (pod.is_drainable() || !pod.belongs_to_node()))
+    }
+
+    /// What kept the node before it was deleted no longer does. Only what would keep it without end is shown.
+    fn show_drain_obstacle(&mut self, node: &Node, terms: &Terms) {
+        let protected = self.awaited_pod(node, terms).map(|_| self.drain_summary(node, terms));
+        let protected = protected.map(|summary| Finding::new("DoNotDisruptPod", summary));
+        let Some(obstacle) = self.progress.deadlock.clone().or(protected).filter(|_| terms.deadline.is_none()) else {
+            return self.claim.status.conditions.remove(DISRUPTABLE);
+        };
+        self.set_condition(DISRUPTABLE, Status::False, &obstacle.reason, &obstacle.message);
     }
 
     /// Names what the drain waits for, in words that stay the same while pods merely leave.
     pub fn drain_summary(&self, node: &Node, terms: &Terms) -> String {
-        let pods = self.snapshot.pods_on(&node.name).iter();
-        match pods.filter(|pod| terms.waits_for_protected && pod.is_drainable()).find(|pod| pod.is_protected(self.now))
-        {
+        match self.awaited_pod(node, terms) {
             Some(pod) => format!("Waiting for pod {}, which is annotated karpenter.sh/do-not-disrupt", pod.key),
             None => "Waiting for pods to be evicted".to_owned(),
         }

@@ -120,6 +120,8 @@ pub struct Progress {
     pub retiring: Option<bool>,
     /// What keeps the node, once it is due to be shown.
     pub obstacle: Option<Finding>,
+    /// A PodDisruptionBudget that will never let its drain end.
+    pub deadlock: Option<Finding>,
 }
 
 impl Progress {
