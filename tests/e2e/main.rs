@@ -5,12 +5,13 @@ mod harness;
 
 mod azure;
 mod buffers;
+mod disruption;
 mod install;
 mod leadership;
 mod lifecycle;
 mod manifests;
 mod monitoring;
-mod moves;
+mod observer;
 mod overlays;
 mod profiles;
 mod programs;

@@ -4,9 +4,7 @@ use serde_json::json;
 
 use crate::harness::*;
 use crate::lifecycle::small_pool;
-
-const PROTECTED: &str = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
-const FENCE: &str = "karpenter.sh/disrupted";
+use crate::observer::{Observer, Rule};
 
 /// The apps of the pods on the node, with `-` after each that is terminating.
 fn apps_on(sandbox: &Sandbox, node: &str) -> Vec<String> {
@@ -30,6 +28,7 @@ fn node_with(sandbox: &Sandbox, pool: &str, workloads: &str, apps: &[&str]) -> S
 #[test]
 fn a_drain_goes_in_waves_and_waits_for_budgets_and_volumes() {
     let sandbox = Sandbox::builder().controller_flags(&quick(&[])).start();
+    let observer = Observer::start(&sandbox);
     let workloads = deployment("web", 1, "cpu: 100m", "")
         + &deployment("db", 1, "cpu: 100m", "")
         + &pdb("db", "minAvailable: 1")
@@ -59,11 +58,13 @@ fn a_drain_goes_in_waves_and_waits_for_budgets_and_volumes() {
     sandbox.kubectl("delete volumeattachment/data --ignore-not-found");
     eventually("the node and its machine are gone", || !sandbox.kubectl("get nodes,simulatedmachines").contains(&node));
     ["web", "db", "job"].into_iter().for_each(|app| sandbox.wait_for_pods(app, 1));
+    observer.expect_breaches("default", &[Rule::ProtectedPod]);
 }
 
 #[test]
 fn karpenters_endless_wait_ends_only_with_the_annotation_or_a_grace_period() {
     let sandbox = Sandbox::builder().controller_flags(&quick(&["--wait-for-protected-pods=true"])).start();
+    let observer = Observer::start(&sandbox);
     let brief = "spec: {terminationGracePeriodSeconds: 2}";
     let workloads =
         deployment("web", 1, "cpu: 100m", brief) + &deployment("job", 1, "cpu: 100m", &format!("{PROTECTED}, {brief}"));
@@ -79,14 +80,16 @@ fn karpenters_endless_wait_ends_only_with_the_annotation_or_a_grace_period() {
 
     sandbox.apply(&pdb("web", "minAvailable: 1"));
     let second = sandbox.names("nodes");
-    sandbox.kubectl("delete nodes --all --timeout=180s");
+    sandbox.kubectl("delete nodes -l karpenter.sh/nodepool --timeout=180s");
     eventually_eq("the pods that were deleted for the deadline", 2, || sandbox.events("Disrupted").len());
     assert!(sandbox.names("simulatedmachines").iter().all(|machine| !second.contains(machine)));
+    observer.expect_breaches("default", &[Rule::Budget, Rule::Pdb, Rule::ProtectedPod]);
 }
 
 #[test]
 fn a_spot_notice_moves_every_pod_before_the_machine_stops() {
     let sandbox = Sandbox::builder().controller_flags(&quick(&[])).start();
+    let observer = Observer::start(&sandbox);
     let spot = "requirements: [{key: karpenter.sh/capacity-type, operator: In, values: [spot]}]";
     let pool =
         node_pool("default", &format!("template: {{spec: {{{spot}}}}}, disruption: {{budgets: [{{nodes: '0'}}]}}"));
@@ -101,4 +104,5 @@ fn a_spot_notice_moves_every_pod_before_the_machine_stops() {
     assert!(cut_short.starts_with("slow-") && (400..=600).contains(&grace), "{cut_short}");
     assert!(sandbox.events("Evicted").iter().any(|event| event.starts_with("job-")));
     assert!(!sandbox.events("SpotInterrupted").is_empty());
+    observer.expect_breaches("default", &[Rule::Budget, Rule::ProtectedPod]);
 }

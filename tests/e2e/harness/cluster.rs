@@ -7,6 +7,10 @@ use serde_json::Value;
 
 use super::{Sandbox, eventually_eq, fault, program};
 
+pub const POOL: &str = "karpenter.sh/nodepool";
+/// The taint on a node that is going.
+pub const FENCE: &str = "karpenter.sh/disrupted";
+
 impl Sandbox {
     /// An administrator's client, for watches. It works on the runtime that it was made on.
     pub async fn client(&self) -> kube::Client {
@@ -87,7 +91,7 @@ impl Sandbox {
     #[track_caller]
     pub fn ready_pods(&self, app: &str) -> Vec<Value> {
         let mut pods = self.list(&format!("pods -A -l app={app}"));
-        pods.retain(|pod| is_true(pod, "Ready") && pod["metadata"]["deletionTimestamp"].is_null());
+        pods.retain(|pod| is_true(pod, "Ready") && !is_deleted(pod));
         pods
     }
 
@@ -152,4 +156,13 @@ pub fn is_true(object: &Value, kind: &str) -> bool {
 
 pub fn has_taint(node: &Value, key: &str) -> bool {
     node["spec"]["taints"].as_array().into_iter().flatten().any(|taint| taint["key"] == key)
+}
+
+pub fn is_deleted(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+#[track_caller]
+pub fn time(value: &Value) -> chrono::DateTime<chrono::Utc> {
+    text(value).parse().unwrap()
 }

@@ -11,16 +11,19 @@ large,8,32Gi,0,zone-a zone-b zone-c,0.36,0.11,16
 gpu,4,32Gi,1,zone-a zone-b,1.00,0.30,8
 ";
 
+/// The fields of a pod template whose pods must not be disrupted.
+pub const PROTECTED: &str = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
+
 fn document(object: Value) -> String {
     format!("---\n{object}\n")
 }
 
 /// `fields` is the inside of a YAML flow mapping, such as `limits: {cpu: 8}`.
-fn mapping(fields: &str) -> Value {
+pub fn mapping(fields: &str) -> Value {
     serde_saphyr::from_str(&format!("{{{fields}}}")).unwrap()
 }
 
-fn merge(base: &mut Value, more: Value) {
+pub fn merge(base: &mut Value, more: Value) {
     match (base, more) {
         (Value::Object(base), Value::Object(more)) => {
             more.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
