@@ -17,6 +17,8 @@ pub struct PodClass {
     pub disks: Vec<Disk>,
     pub affinity: Vec<PodTerm>,
     pub anti_affinity: Vec<PodTerm>,
+    /// Preferred anti-affinities that a planner has made hard. They bind this pod alone, and refuse no other.
+    pub shunned: Vec<PodTerm>,
     /// Preferred pod affinities, and anti-affinities with their weight negated.
     pub preferred_pods: Vec<Weighted<PodTerm>>,
     pub spreads: Vec<Spread>,

@@ -127,7 +127,7 @@ impl<'a> Buyer<'a> {
             room.forget();
 
             let first_node = purchase.nodes.len();
-            let bundles = self.pack(layout, wants, &pinner.units, order);
+            let bundles = self.pack_by_priority(layout, wants, &pinner.units, order);
             let picks = self.choose(layout, &pinner.units, &bundles);
             let mut homes = FxHashMap::default();
             for (bundle, pick) in bundles.iter().zip(picks) {
@@ -216,11 +216,40 @@ impl<'a> Buyer<'a> {
         })
     }
 
+    /// Where a limit would leave out a pod for the sake of lesser ones, those wait for the next round.
+    fn pack_by_priority(
+        &mut self,
+        layout: &Layout<'_>,
+        wants: &[Want<'_>],
+        units: &[Unit],
+        order: &Order,
+    ) -> Vec<Bundle> {
+        let priority = |unit: usize| units[unit].members.iter().map(|(want, _)| wants[*want].pod.class.priority).max();
+        let (quotas, mut asking): (_, Vec<usize>) = (self.quotas.clone(), (0..units.len()).collect());
+        loop {
+            let (bundles, left) = self.pack(layout, wants, units, asking.clone(), order);
+            let starved = left.into_iter().filter_map(priority).max();
+            if bundles.iter().flat_map(|bundle| &bundle.units).all(|unit| priority(*unit) >= starved) {
+                return bundles;
+            }
+            asking.retain(|unit| priority(*unit) >= starved);
+            self.quotas = quotas.clone();
+        }
+    }
+
     /// Pools of one weight are packed together, and a lighter pool gets only what the heavier ones cannot take.
-    fn pack(&mut self, layout: &Layout<'_>, wants: &[Want<'_>], units: &[Unit], order: &Order) -> Vec<Bundle> {
+    /// Also returns those of the units that are still `left`.
+    fn pack(
+        &mut self,
+        layout: &Layout<'_>,
+        wants: &[Want<'_>],
+        units: &[Unit],
+        mut left: Vec<usize>,
+        order: &Order,
+    ) -> (Vec<Bundle>, Vec<usize>) {
         let weights: BTreeSet<Reverse<i32>> = self.market.lines.iter().map(|line| Reverse(line.pool.weight)).collect();
         let mut services = FxHashMap::default();
-        let (mut left, mut bundles): (Vec<usize>, _) = ((0..units.len()).collect(), Vec::new());
+        let mut bundles = Vec::new();
         for Reverse(weight) in weights {
             if left.is_empty() {
                 break;
@@ -258,7 +287,7 @@ impl<'a> Buyer<'a> {
             }
             left = left.into_iter().zip(packed).filter(|(_, packed)| !packed).map(|(unit, _)| unit).collect();
         }
-        bundles
+        (bundles, left)
     }
 
     fn for_tier(&mut self, unit: &Unit, tier: Offers, padding: i64) -> Unit {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::buyer::Buyer;
 use super::line::{DEFAULTS, Line};
-use super::market::{cannot_share, out_of_service};
+use super::market::{cannot_share, load, out_of_service};
 use super::pinning::Snag;
 use super::refusal::{PoolRefusal, Refusal};
 use crate::model::{LaunchBackoff, ObjectKey, OfferingSet, Owner, Pool, Requirement, Resources, Symbol};
@@ -120,7 +120,7 @@ impl Buyer<'_> {
     }
 
     fn by_supply(&self, line: &Line<'_>, kind: &Kind<'_>, mut set: OfferingSet) -> Result<(), PoolRefusal> {
-        let demand = self.market.demand(kind);
+        let demand = load([kind]);
         let holding = set.ones().filter(|offering| demand.fits_in(line.room(*offering))).collect();
         narrow(&mut set, &holding, |set| nearest_miss(line, set, &demand))?;
         if let Some(LaunchBackoff { until, cause, .. }) =

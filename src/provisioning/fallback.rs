@@ -5,11 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::buyer::{Buyer, Order, PlannedNode};
 use super::demand::Want;
 use super::line::Line;
-use super::market::{Offers, Pick};
-use super::unit::{is_on_host, pinned_keys};
-use crate::model::{
-    CapacityType, Launch, OfferingSet, Operator, PodClass, Price, Requirement, Resources, Seats, Symbol, keys,
-};
+use super::market::{Offers, Pick, load};
+use super::unit::pinned_keys;
+use crate::model::{CapacityType, Launch, OfferingSet, Operator, PodClass, Price, Requirement, Seats, Symbol, keys};
 use crate::scheduling::Layout;
 
 /// Clouds take no more in one request, and a claim stays readable.
@@ -32,13 +30,7 @@ impl<'a> Buyer<'a> {
         order: &Order,
         headroom: Headroom,
     ) -> Launch {
-        let load: Resources = node
-            .members
-            .iter()
-            .map(|(_, kind)| self.market.demand(layout.kind(*kind)))
-            .collect::<Vec<_>>()
-            .iter()
-            .sum();
+        let load = load(node.members.iter().map(|(_, kind)| layout.kind(*kind)));
         let offers = self.usable(layout, node, order);
         let mut valid: OfferingSet = self.market.holding(offers, node.pick.line, &load).collect();
         let line = &self.market.lines[node.pick.line];
@@ -108,7 +100,7 @@ impl<'a> Buyer<'a> {
             let own = self.market.for_kind(layout, kind);
             offers = self.market.both(offers, own);
             keys.extend(pinned_keys(layout, layout.kind(kind)).into_keys());
-            follows_daemon |= layout.kind(kind).rules.affinity.iter().any(|tally| is_on_host(layout, *tally));
+            follows_daemon |= !layout.kind(kind).rules.affinity.is_empty();
         }
         for key in keys {
             let home = layout.domain_of(node.host, key);

@@ -14,8 +14,8 @@ pub const DEFAULTS: [(&str, &str); 3] =
     [(keys::ARCH, "amd64"), (keys::OS, "linux"), (keys::CAPACITY_TYPE, "on-demand")];
 /// Stands for the name of a node that does not exist yet. No real name can equal it.
 const UNBORN: &str = "(new node)";
-/// The most combinations of its own labels that one pool is tried with.
-const MOST_LINES: usize = 64;
+/// The most combinations of its own labels that one pool is tried with in one pass.
+const MOST_LINES: usize = 256;
 /// The room for volumes where no limit is known.
 const ANY_VOLUMES: i64 = 1 << 30;
 
@@ -240,7 +240,8 @@ fn label_sets(pool: &Pool, catalog: &Catalog, mentions: &Mentions) -> Vec<Labels
     for key in own {
         let rules = || spec.requirements.iter().filter(|rule| rule.key == *key);
         let mentioned = mentions.get(key);
-        let listed = rules().flat_map(|rule| &rule.values).chain(mentioned.into_iter().flatten());
+        // What pods ask for comes first, so that it is never cut off by a long list in the pool.
+        let listed = mentioned.into_iter().flatten().chain(rules().flat_map(|rule| &rule.values));
         let nearby = listed
             .clone()
             .filter_map(|value| value.parse::<i64>().ok())
@@ -248,12 +249,12 @@ fn label_sets(pool: &Pool, catalog: &Catalog, mentions: &Mentions) -> Vec<Labels
         let invented =
             nearby.filter(|number| *number >= 0).map(|number| number.to_string().into()).chain([Symbol::new("true")]);
         let mut choices: Vec<Option<Symbol>> = Vec::new();
+        let most = if mentioned.is_some() { MOST_LINES } else { 1 };
         for choice in [None].into_iter().chain(listed.cloned().chain(invented).map(Some)) {
-            if !choices.contains(&choice) && rules().all(|rule| rule.allows(choice.as_ref())) {
+            if choices.len() < most && !choices.contains(&choice) && rules().all(|rule| rule.allows(choice.as_ref())) {
                 choices.push(choice);
             }
         }
-        choices.truncate(if mentioned.is_some() { MOST_LINES } else { 1 });
         // With no value that meets the rules, the line stays, permits nothing, and says which rule is to blame.
         if !choices.is_empty() {
             let with = |set: &Labels, choice: &Option<Symbol>| {

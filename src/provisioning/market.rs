@@ -14,7 +14,7 @@ use super::refusal::PoolRefusal;
 use crate::model::{
     MinValuesPolicy, OfferingSet, PodClass, Pool, Price, Resources, Settings, Shared, Snapshot, Symbol, Time,
 };
-use crate::scheduling::{DomainId, HOST_KEY, KeyId, Kind, KindId, Layout};
+use crate::scheduling::{DomainId, HOST_KEY, KeyId, Kind, KindId, Layout, TallyId};
 
 /// A set of offerings for each line, by its number in the market. Equal sets have equal numbers.
 pub type Offers = usize;
@@ -41,6 +41,7 @@ pub struct Market<'a> {
     intersections: FxHashMap<(Offers, Offers), Offers>,
     by_class: FxHashMap<Shared<PodClass>, Offers>,
     by_kind: FxHashMap<KindId, Offers>,
+    by_daemon_tally: FxHashMap<TallyId, Offers>,
     domains: FxHashMap<KeyId, Domains>,
     /// For shelves that are stocked again and again: the offerings of a line that are ever worth it.
     pub frontiers: RefCell<FxHashMap<FrontierKey, Option<OfferingSet>>>,
@@ -76,7 +77,7 @@ impl<'a> Market<'a> {
         let mut volume_users = BTreeMap::new();
         let mut drivers = BTreeSet::new();
         for volume in wants.iter().flat_map(|want| &layout.kind(want.plain()).volumes.attached) {
-            *volume_users.entry(volume.claim.clone()).or_default() += 1;
+            *volume_users.entry(volume.id.clone()).or_default() += 1;
             drivers.insert(volume.driver.clone());
         }
         let mentions = mentions(layout, &kinds);
@@ -94,6 +95,7 @@ impl<'a> Market<'a> {
             intersections: FxHashMap::default(),
             by_class: FxHashMap::default(),
             by_kind: FxHashMap::default(),
+            by_daemon_tally: FxHashMap::default(),
             domains: FxHashMap::default(),
             frontiers: RefCell::default(),
             volume_users,
@@ -189,6 +191,15 @@ impl<'a> Market<'a> {
             let reachable = self.offers(|line| line.meeting_any(terms));
             offers = self.both(offers, reachable);
         }
+        let load = load([kind]);
+        if load != self.demand(kind) {
+            let attaching = self.offers(|line| {
+                let mut set = nothing(line);
+                set.extend(line.permitted.ones().filter(|offering| load.fits_in(line.room(*offering))));
+                set
+            });
+            offers = self.both(offers, attaching);
+        }
         for &daemon in layout.daemons().iter().filter(|daemon| cannot_share(layout, kind, layout.kind(**daemon))) {
             let without = self.offers(|line| {
                 let mut set = line.catalog.everything();
@@ -198,6 +209,19 @@ impl<'a> Market<'a> {
             offers = self.both(offers, without);
         }
         self.by_kind.insert(id, offers);
+        offers
+    }
+
+    /// The offerings that come with a DaemonSet pod that the tally counts.
+    pub fn with_daemon(&mut self, layout: &Layout<'_>, tally: TallyId) -> Offers {
+        if let Some(known) = self.by_daemon_tally.get(&tally) {
+            return *known;
+        }
+        let offers = self.offers(|line| {
+            let counted = line.daemons.iter().filter(|(daemon, _)| layout.kind(*daemon).counted_in.contains(&tally));
+            counted.fold(nothing(line), |set, (_, with)| &set | with)
+        });
+        self.by_daemon_tally.insert(tally, offers);
         offers
     }
 
@@ -226,10 +250,10 @@ impl<'a> Market<'a> {
     /// A pod's requests with its own volumes. A volume that several pods share is attached once, so it is left to
     /// the final check of each node.
     pub fn demand(&self, kind: &Kind<'_>) -> Resources {
-        let mut demand = kind.class.requests.clone();
-        for volume in kind.volumes.attached.iter().filter(|volume| self.volume_users.get(&volume.claim) == Some(&1)) {
+        let mut demand = load([kind]);
+        for volume in kind.volumes.attached.iter().filter(|volume| self.volume_users.get(&volume.id) != Some(&1)) {
             let name = volume_resource(&volume.driver);
-            demand.set(&name, demand.get(&name) + 1);
+            demand.set(&name, demand.get(&name) - 1);
         }
         demand
     }
@@ -267,6 +291,19 @@ impl<'a> Market<'a> {
     pub fn rank(&self, pick: Pick) -> (Reverse<i32>, Price) {
         (Reverse(self.lines[pick.line].pool.weight), self.price(pick))
     }
+}
+
+/// What the pods ask of one node, with each of their volumes attached once.
+pub fn load<'k>(kinds: impl IntoIterator<Item = &'k Kind<'k>>) -> Resources {
+    let (mut load, mut seen) = (Resources::default(), BTreeSet::new());
+    for kind in kinds {
+        load += &kind.class.requests;
+        for volume in kind.volumes.attached.iter().filter(|volume| seen.insert(&volume.id)) {
+            let name = volume_resource(&volume.driver);
+            load.set(&name, load.get(&name) + 1);
+        }
+    }
+    load
 }
 
 pub fn nothing(line: &Line<'_>) -> OfferingSet {

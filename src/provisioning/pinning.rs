@@ -1,12 +1,12 @@
 //! Settles what pods require of each other before they are packed: the zone, or other domain, of each pod that a rule
 //! counts, and which pods share a node. What is left is a packing problem.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::market::{Market, Offers, Pick};
 use super::quota::Quotas;
 use super::unit::{Unit, can_share, is_on_host, pinned_keys};
-use crate::model::Resources;
+use crate::model::{ObjectKey, Resources};
 use crate::scheduling::{DomainId, KeyId, KindId, Layout, Misfit, TallyId};
 
 /// How many units a pod with affinity to a host tries to join.
@@ -31,6 +31,8 @@ pub struct Pinner<'q> {
     cheapest: FxHashMap<(Offers, Resources), Option<Pick>>,
     /// The units that hold a pod counted by each of the tallies on hosts.
     holders: FxHashMap<TallyId, Vec<usize>>,
+    /// The `ReadWriteOncePod` claims of the units' pods.
+    taken: FxHashSet<ObjectKey>,
 }
 
 impl<'q> Pinner<'q> {
@@ -42,6 +44,7 @@ impl<'q> Pinner<'q> {
             gather,
             cheapest: FxHashMap::default(),
             holders: FxHashMap::default(),
+            taken: FxHashSet::default(),
         }
     }
 
@@ -58,6 +61,12 @@ impl<'q> Pinner<'q> {
         kind: KindId,
         on_sale: Offers,
     ) -> Result<(), Snag> {
+        let exclusive = layout.kind(kind).volumes.exclusive.clone();
+        let is_taken =
+            || layout.probe(kind).volume_fault().is_some() || exclusive.iter().any(|own| self.taken.contains(own));
+        if !exclusive.is_empty() && is_taken() {
+            return Err(Snag::NoNode);
+        }
         let offers = market.for_kind(layout, kind);
         let mut unit = Unit {
             members: vec![(want, kind)],
@@ -72,14 +81,7 @@ impl<'q> Pinner<'q> {
         if let Some(&tally) = on_host.first() {
             let alone =
                 Snag::Topology(Misfit::Affinity(layout.topology().key_name(crate::scheduling::HOST_KEY).clone()));
-            let with_daemon = market.offers(|line| {
-                let mut set = super::market::nothing(line);
-                line.daemons
-                    .iter()
-                    .filter(|(daemon, _)| layout.kind(*daemon).counted_in.contains(&tally))
-                    .for_each(|(_, with)| set.union_with(with));
-                set
-            });
+            let with_daemon = market.with_daemon(layout, tally);
             let with_daemon = market.both(unit.offers, with_daemon);
             if self.cheapest(market, with_daemon, &unit.demand).is_some() {
                 unit.offers = with_daemon;
@@ -95,6 +97,7 @@ impl<'q> Pinner<'q> {
             pins.push((key, domain));
         }
         layout.pin(kind, &pins);
+        self.taken.extend(exclusive);
         for &tally in layout
             .kind(kind)
             .counted_in
@@ -149,11 +152,19 @@ impl<'q> Pinner<'q> {
         let probe = layout.probe(kind);
         let (mut best, mut snag) = (None, Snag::NoNode);
         for &(domain, offers) in domains.iter() {
-            let offers = market.both(unit.offers, offers);
-            let Some(pick) = self.cheapest(market, offers, &unit.demand) else { continue };
+            let mut offers = market.both(unit.offers, offers);
+            let Some(mut pick) = self.cheapest(market, offers, &unit.demand) else { continue };
             if let Some(misfit) = probe.domain_misfit(key, domain) {
+                // The node may bring the company that the pod lacks.
+                let is_lonely = matches!(misfit, Misfit::Affinity(_)) && domain.is_some();
+                let accompanied = layout.kind(kind).rules.affinity.first().filter(|_| is_lonely).and_then(|tally| {
+                    let with_daemon = market.with_daemon(layout, *tally);
+                    let offers = market.both(offers, with_daemon);
+                    Some((offers, self.cheapest(market, offers, &unit.demand)?))
+                });
                 snag = Snag::Topology(misfit);
-                continue;
+                let Some(accompanied) = accompanied else { continue };
+                (offers, pick) = accompanied;
             }
             let counts =
                 tallies.iter().map(|id| domain.map_or(0, |domain| layout.topology().tallies[*id].count(domain)));

@@ -30,8 +30,7 @@ pub fn variants(class: &Shared<PodClass>, policy: PreferencePolicy) -> Vec<Share
     }
     for preference in &soft.preferred_pods {
         step(&|class| {
-            if preference.weight > 0 { &mut class.affinity } else { &mut class.anti_affinity }
-                .push(preference.term.clone())
+            if preference.weight > 0 { &mut class.affinity } else { &mut class.shunned }.push(preference.term.clone())
         });
     }
     // Node preferences are often alternatives, such as one zone or else another, so each is tried on its own.

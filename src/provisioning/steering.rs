@@ -42,22 +42,26 @@ pub fn steer(snapshot: &Snapshot, settings: &Settings, now: Time) -> SteeringPla
     loop {
         let before = bindings.len();
         waiting.retain(|&Placed { want, kind, host }| {
-            let safe = layout.probe(kind).fits(host)
-                && !*verdicts.entry((kind, host)).or_insert_with(|| rivals.could_break(&layout, kind, host));
-            if safe {
+            let fits = layout.probe(kind).fits(host);
+            // One that fits and is not safe is left to the scheduler, which cannot have it while its node is held.
+            if fits && !*verdicts.entry((kind, host)).or_insert_with(|| rivals.could_break(&layout, kind, host)) {
                 layout.place(kind, host);
                 bindings.push(Binding { pod: wants[want].pod.key.clone(), node: layout.hosts()[host].name.clone() });
             }
-            !safe
+            !fits
         });
         if bindings.len() == before {
             break;
         }
     }
     let awaited: BTreeSet<HostId> = waiting.iter().map(|placed| placed.host).collect();
-    let done =
-        layout.hosts().iter().enumerate().filter(|(id, host)| host.standing == Standing::Held && !awaited.contains(id));
-    SteeringPlan { bindings, release: done.map(|(_, host)| host.name.clone()).collect() }
+    let standing =
+        |wanted| (0..layout.hosts().len()).filter(|host| layout.hosts()[*host].standing == wanted).collect::<Vec<_>>();
+    let held = standing(Standing::Held);
+    // With no node to come and nothing to bind or release, the pods that are left wait for the scheduler's own.
+    let is_stuck = bindings.is_empty() && awaited.len() == held.len() && standing(Standing::Booting).is_empty();
+    let done = held.into_iter().filter(|host| is_stuck || !awaited.contains(host));
+    SteeringPlan { bindings, release: done.map(|host| layout.hosts()[host].name.clone()).collect() }
 }
 
 /// Gives the pods their seats and then what room is left, highest priority first. A pod that outranks others takes a

@@ -1,8 +1,9 @@
 //! kube-scheduler's filters: whether a pod may go on a host.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use super::host::{Host, HostId};
+use super::host::{Host, HostId, Standing};
 use super::kind::{Kind, KindId, SpreadRule};
 use super::layout::{DEFAULT_PROFILE, Layout};
 use super::topology::{DomainId, HOST_KEY, KeyId, Tally, TallyId};
@@ -108,9 +109,21 @@ impl Probe<'_, '_> {
         self.has_room(host) && self.local_misfit(&self.layout.hosts[host]).is_none()
     }
 
-    /// Whether the pod fits, or would once other pods have evened out its spread.
+    /// Whether the pod fits, or would once other pods have evened out its spread. A spread over hosts is not about
+    /// to be even while some released host has none of its pods.
     pub fn fits_once_even(&self, host: HostId) -> bool {
-        self.has_room(host) && matches!(self.rule_misfit(host), None | Some(Misfit::Spread(_)))
+        let (hosts, scopes) = (&self.layout.hosts, &self.layout.topology.scopes);
+        let is_full = |rule: &SpreadRule| {
+            let tally = self.tally(rule.tally);
+            let count = |host: HostId| hosts[host].domains[HOST_KEY].map_or(0, |domain| tally.count(domain));
+            let is_bare = |other: HostId| hosts[other].standing == Standing::Open && count(other) == 0;
+            tally.key == HOST_KEY
+                && count(host) + u32::from(rule.matches_self) > rule.max_skew
+                && tally.scope.is_some_and(|scope| scopes[scope].hosts.ones().any(is_bare))
+        };
+        self.fits_locally(host)
+            && self.company_misfit(|key| Some(hosts[host].domains[key])).is_none()
+            && !self.kind.rules.spreads.iter().any(is_full)
     }
 
     pub fn misfit(&self, host: HostId) -> Option<Misfit> {
@@ -152,8 +165,12 @@ impl Probe<'_, '_> {
         let Some(limit) = host.volume_limit(&volume.driver).filter(|_| !host.attached.contains(volume)) else {
             return false;
         };
-        let all = host.attached.iter().chain(&self.kind.volumes.attached).filter(|other| other.driver == volume.driver);
-        all.map(|other| &other.claim).collect::<std::collections::BTreeSet<_>>().len() > limit as usize
+        let is_alike = |other: &&Attached| other.driver == volume.driver;
+        let held: BTreeSet<_> =
+            host.attached.iter().chain(&host.attachments).filter(is_alike).map(|other| &other.id).collect();
+        // As in kube-scheduler, a volume that is attached for no pod takes a second slot when its pod returns.
+        let new = self.kind.volumes.attached.iter().filter(is_alike).filter(|own| !host.attached.contains(own));
+        held.len() + new.count() > limit as usize
     }
 
     /// What would refuse the pod in one domain of one key, or on a node without that key.
@@ -171,22 +188,32 @@ impl Probe<'_, '_> {
 
     /// `domain_of` gives `None` for a key that is not in question, and `Some(None)` for a missing label.
     fn topology_misfit(&self, domain_of: impl Fn(KeyId) -> Option<Option<DomainId>>) -> Option<Misfit> {
-        let rules = &self.kind.rules;
-        let count =
-            |id: TallyId| domain_of(self.tally(id).key).map(|domain| domain.map(|domain| self.tally(id).count(domain)));
-        let key = |id: TallyId| self.layout.topology.key_name(self.tally(id).key).clone();
-        for (rule, floor) in rules.spreads.iter().zip(&self.floors) {
+        for (rule, floor) in self.kind.rules.spreads.iter().zip(&self.floors) {
             let too_many = |count: u32| (count + u32::from(rule.matches_self)).saturating_sub(*floor) > rule.max_skew;
-            if count(rule.tally).is_some_and(|count| count.is_none_or(too_many)) {
-                return Some(Misfit::Spread(key(rule.tally)));
+            if self.count(rule.tally, &domain_of).is_some_and(|count| count.is_none_or(too_many)) {
+                return Some(Misfit::Spread(self.key_name(rule.tally)));
             }
         }
+        self.company_misfit(domain_of)
+    }
+
+    fn count(&self, id: TallyId, domain_of: impl Fn(KeyId) -> Option<Option<DomainId>>) -> Option<Option<u32>> {
+        domain_of(self.tally(id).key).map(|domain| domain.map(|domain| self.tally(id).count(domain)))
+    }
+
+    fn key_name(&self, id: TallyId) -> Symbol {
+        self.layout.topology.key_name(self.tally(id).key).clone()
+    }
+
+    fn company_misfit(&self, domain_of: impl Fn(KeyId) -> Option<Option<DomainId>>) -> Option<Misfit> {
+        let (rules, count) = (&self.kind.rules, |id| self.count(id, &domain_of));
+        let mut apart = rules.anti_affinity.iter().chain(&rules.repelled_by);
+        if let Some(id) = apart.find(|id| count(**id).flatten().is_some_and(|count| count > 0)) {
+            return Some(Misfit::AntiAffinity(self.key_name(*id)));
+        }
+        // Last, so that this answer means that only company is lacking.
         let unmet =
             |id: &&TallyId| count(**id).is_some_and(|count| count.is_none_or(|count| count == 0 && !self.founds_group));
-        if let Some(id) = rules.affinity.iter().find(unmet) {
-            return Some(Misfit::Affinity(key(*id)));
-        }
-        let mut apart = rules.anti_affinity.iter().chain(&rules.repelled_by);
-        apart.find(|id| count(**id).flatten().is_some_and(|count| count > 0)).map(|id| Misfit::AntiAffinity(key(*id)))
+        rules.affinity.iter().find(unmet).map(|id| Misfit::Affinity(self.key_name(*id)))
     }
 }

@@ -43,6 +43,8 @@ pub struct Host<'a> {
     pub(super) exclusive: Vec<KindId>,
     /// One entry for each pod that uses the volume.
     pub(super) attached: Vec<Attached>,
+    /// The volumes that have a VolumeAttachment to it, whether or not a pod still uses them.
+    pub(super) attachments: Vec<Attached>,
     /// Its domain under each topology key.
     pub(super) domains: Vec<Option<DomainId>>,
 }
@@ -74,12 +76,20 @@ impl<'a> Host<'a> {
             Self::booting(snapshot, claim, estimates)
         };
         let mut hosts = Vec::with_capacity(snapshot.nodes().len());
+        let mut attachments = Attached::by_node(snapshot);
         for node in snapshot.nodes().values() {
             let mut host = match snapshot.claim_of(node) {
                 Some(claim) if !claim.is_initialized() && !claim.is_leaving() => booting(claim).joined_by(node),
                 claim => Self::running(node, claim.map(|claim| &**claim)),
             };
             host.csi = snapshot.csi_nodes.get(&node.name);
+            host.attachments = attachments.remove(&node.name).unwrap_or_default();
+            if let (Standing::Held, Some(claim)) = (host.standing, host.claim) {
+                let kind = claim
+                    .offering()
+                    .and_then(|key| snapshot.catalog_for(&claim.spec).instance_type(&key.instance_type));
+                host.max_volumes = kind.and_then(|kind| kind.max_volumes);
+            }
             hosts.push(host);
         }
         // An initialized claim whose node has gone will not get another.

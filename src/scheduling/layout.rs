@@ -1,5 +1,6 @@
 //! Hosts and the pods on them, with a journal so that any trial can be taken back.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
@@ -9,7 +10,7 @@ use super::host::{Host, HostId, Standing};
 use super::kind::{Kind, KindId, Rules};
 use super::rulebook;
 use super::topology::{DomainId, KeyId, Topology};
-use super::volumes::VolumeNeeds;
+use super::volumes::{VolumeNeeds, unlimited_drivers};
 use crate::model::{Labels, ObjectKey, Owner, Pod, PodClass, Profile, Shared, Snapshot, Symbol};
 
 pub(super) static DEFAULT_PROFILE: LazyLock<Profile> = LazyLock::new(Profile::default);
@@ -24,6 +25,7 @@ pub struct Layout<'a> {
     pub(super) exclusive_claims: FxHashMap<ObjectKey, u32>,
     /// How many nodes hold each image.
     pub(super) image_spread: FxHashMap<&'a Symbol, usize>,
+    unlimited_drivers: BTreeSet<&'a Symbol>,
     daemons: Vec<KindId>,
     host_ids: FxHashMap<Symbol, HostId>,
     kind_ids: FxHashMap<KindKey<'a>, KindId>,
@@ -73,6 +75,7 @@ impl<'a> Layout<'a> {
             topology: Topology::default(),
             exclusive_claims: FxHashMap::default(),
             image_spread: FxHashMap::default(),
+            unlimited_drivers: unlimited_drivers(snapshot),
             daemons: Vec::new(),
             host_ids: FxHashMap::default(),
             kind_ids: FxHashMap::default(),
@@ -113,7 +116,7 @@ impl<'a> Layout<'a> {
                 owner: pod.owner.clone(),
                 class: class.clone(),
                 terminating,
-                volumes: VolumeNeeds::of(self.snapshot, pod),
+                volumes: VolumeNeeds::of(self.snapshot, pod, &self.unlimited_drivers),
                 profile: self
                     .snapshot
                     .profiles

@@ -104,8 +104,12 @@ impl Rulebook<'_> {
                 let all = Subject::Terms(class.affinity.clone());
                 kind.rules.affinity.push(self.tally(all, Role::Counted, &term.topology_key, None));
             }
-            kind.rules.anti_affinity =
-                class.anti_affinity.iter().map(|term| self.term_tally(term, Role::Counted)).collect();
+            kind.rules.anti_affinity = class
+                .anti_affinity
+                .iter()
+                .chain(&class.shunned)
+                .map(|term| self.term_tally(term, Role::Counted))
+                .collect();
         }
         for preference in &class.preferred_pods {
             kind.rules.attractions.push((self.term_tally(&preference.term, Role::Counted), preference.weight.into()));

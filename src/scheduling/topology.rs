@@ -54,7 +54,7 @@ pub(super) struct ScopeRule {
 #[derive(Clone, Debug)]
 pub(super) struct Scope {
     rule: ScopeRule,
-    hosts: FixedBitSet,
+    pub hosts: FixedBitSet,
     /// How many of those hosts each domain has.
     pub domains: FxHashMap<DomainId, u32>,
 }

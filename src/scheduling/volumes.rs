@@ -1,8 +1,9 @@
 //! What a pod's PersistentVolumeClaims ask of its node.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::model::{Labels, NodeTerm, ObjectKey, Pod, Snapshot, StorageClass, Symbol};
+use crate::model::{Attachment, Labels, NodeTerm, ObjectKey, Pod, Snapshot, StorageClass, Symbol};
 
 /// The provisioner of a class whose volumes are made by hand, on nodes that already exist.
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
@@ -40,7 +41,29 @@ impl fmt::Display for VolumeFault {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Attached {
     pub driver: Symbol,
-    pub claim: ObjectKey,
+    /// The PersistentVolume, with no namespace, or the claim that has none yet.
+    pub id: ObjectKey,
+}
+
+impl Attached {
+    /// The volumes that have a VolumeAttachment, by node. One can outlast its pod.
+    pub(super) fn by_node(snapshot: &Snapshot) -> BTreeMap<&Symbol, Vec<Self>> {
+        let mut by_node = BTreeMap::<_, Vec<Self>>::new();
+        for Attachment { node, volume } in snapshot.attachments.values() {
+            let attached = |name: &Symbol| {
+                Some(Self { driver: snapshot.volumes.get(name)?.driver.clone()?, id: ObjectKey::new("", name.clone()) })
+            };
+            by_node.entry(node).or_default().extend(volume.as_ref().and_then(attached));
+        }
+        by_node
+    }
+}
+
+/// The drivers that nodes have registered, and never with a limit. File shares are such.
+pub(super) fn unlimited_drivers(snapshot: &Snapshot) -> BTreeSet<&Symbol> {
+    let registered = || snapshot.csi_nodes.values().flat_map(|node| &node.limits);
+    let drivers = |limited| registered().filter(move |(_, limit)| limit.is_some() == limited).map(|(driver, _)| driver);
+    &drivers(false).collect::<BTreeSet<_>>() - &drivers(true).collect()
 }
 
 #[derive(Clone, Debug, Default)]
@@ -56,13 +79,14 @@ pub struct VolumeNeeds<'a> {
 }
 
 impl<'a> VolumeNeeds<'a> {
-    pub fn of(snapshot: &'a Snapshot, pod: &Pod) -> Self {
+    pub fn of(snapshot: &'a Snapshot, pod: &Pod, unlimited: &BTreeSet<&Symbol>) -> Self {
         let mut needs = Self::default();
         for name in &pod.volume_claims {
             if let Err(fault) = needs.add(snapshot, ObjectKey::new(pod.key.namespace.clone(), name.clone())) {
                 needs.fault.get_or_insert(fault(name.clone()));
             }
         }
+        needs.attached.retain(|volume| !unlimited.contains(&volume.driver));
         needs
     }
 
@@ -85,7 +109,8 @@ impl<'a> VolumeNeeds<'a> {
         if !place.is_empty() {
             self.places.push(place);
         }
-        let attached = driver.map(|driver| Attached { driver: driver.clone(), claim: key });
+        let id = claim.volume.clone().map_or(key, |volume| ObjectKey::new("", volume));
+        let attached = driver.map(|driver| Attached { driver: driver.clone(), id });
         self.attached.extend(attached.filter(|attached| !self.attached.contains(attached)));
         if claim.deleting { Err(VolumeFault::ClaimDeleting) } else { Ok(()) }
     }

@@ -7,6 +7,7 @@ mod disruption;
 mod explain;
 mod files;
 mod harness;
+mod launches;
 mod overlays;
 mod plan;
 mod profiles;
