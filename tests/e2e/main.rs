@@ -5,6 +5,7 @@ mod harness;
 
 mod azure;
 mod buffers;
+mod differential;
 mod disruption;
 mod install;
 mod leadership;
@@ -16,6 +17,8 @@ mod overlays;
 mod profiles;
 mod programs;
 mod providers;
+#[path = "../random/mod.rs"]
+mod random;
 mod read_only;
 mod sandbox;
 mod scoring;
