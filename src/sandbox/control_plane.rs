@@ -57,6 +57,7 @@ pub fn command(programs: &Programs, program: Program, state: &Path, port: u16) -
             "--kubeconfig={KUBECONFIG} --secure-port=0 --leader-elect=false --profiling=false \
              --kube-api-qps=2000 --kube-api-burst=4000 \
              --controllers=*,{IDLE_CONTROLLERS} --node-monitor-grace-period=3m \
+             --horizontal-pod-autoscaler-sync-period=2s \
              --enable-dynamic-provisioning=false --flex-volume-plugin-dir=flex-volumes"
         ),
         Program::Kubectl => String::new(),

@@ -10,6 +10,7 @@ mod programs;
 mod roles;
 mod scheduler;
 mod session;
+mod usage;
 
 pub use directory::Directory;
 pub use kubectl::Kubectl;

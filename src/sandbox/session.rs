@@ -17,7 +17,7 @@ use super::control_plane::{self, KUBECONFIG, free_port};
 use super::credentials::Credentials;
 use super::directory::write_private;
 use super::processes::Processes;
-use super::{Directory, Kubectl, Program, Programs, kubelet, roles, scheduler};
+use super::{Directory, Kubectl, Program, Programs, kubelet, roles, scheduler, usage};
 use crate::api;
 use crate::cloud::simulated;
 
@@ -95,13 +95,14 @@ impl Sandbox {
         self.run_scheduler(scheduler::config(None).map_err(anyhow::Error::msg)?).await?;
         api::install::crds(
             &self.client,
-            [api::crds(), simulated::crds(), vec![api::scheduler::DEFINITION.crd()]].concat(),
+            [api::crds(), simulated::crds(), vec![api::scheduler::DEFINITION.crd(), usage::crd()?]].concat(),
         )
         .await?;
         // Only now, or its garbage collector would not know the CRDs for half a minute.
         self.run(Program::ControllerManager)?;
         let version = self.client.apiserver_version().await?.git_version;
         self.tasks.spawn(kubelet::run(self.client(), options.boot_time, version));
+        self.tasks.spawn(usage::run(self.client()));
         // No pod is admitted without it.
         let accounts: Api<ServiceAccount> = Api::namespaced(self.client(), "default");
         self.wait_for(Program::ControllerManager.name(), async || accounts.get("default").await.is_ok()).await?;

@@ -5,13 +5,16 @@ mod harness;
 
 mod azure;
 mod buffers;
+mod bursts;
 mod differential;
 mod disruption;
+mod estimates;
 mod install;
 mod leadership;
 mod lifecycle;
 mod manifests;
 mod monitoring;
+mod node_groups;
 mod observer;
 mod overlays;
 mod profiles;
