@@ -42,6 +42,9 @@ impl Table {
     pub fn parse(origin: &Origin, text: &str, layout: &Layout) -> Result<Self, Problem> {
         // The CSV reader takes any line end, but counts only this one.
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        // Comments go before the CSV reader sees them, or a quote in one would swallow the rows below.
+        let text =
+            text.lines().map(|line| if line.starts_with('#') { "" } else { line }).collect::<Vec<_>>().join("\n");
         let Header { separator, line, columns } = find_header(origin, &text, layout)?;
         let mut table = Self { origin: origin.at(line), columns, records: Vec::new(), decimal_comma: false };
         table.check_columns(layout)?;
@@ -147,12 +150,12 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringReco
     builder.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All);
     // A flexible reader of valid UTF-8 in memory has no way to fail.
     let all = builder.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
-    all.filter(|record| record.iter().any(|cell| !cell.is_empty()) && !record.as_slice().starts_with('#')).map(
-        |record| {
-            let (line, byte) = record.position().map_or((1, 0), |at| (at.line() as usize, at.byte() as usize));
-            (line + text.as_bytes().iter().skip(byte).take_while(|byte| **byte == b'\n').count(), record)
-        },
-    )
+    // A spreadsheet puts a comment in quotes if it has a separator in it.
+    let is_comment = |record: &StringRecord| record.as_slice().starts_with('#') && !record.as_slice().contains('\n');
+    all.filter(move |record| record.iter().any(|cell| !cell.is_empty()) && !is_comment(record)).map(|record| {
+        let (line, byte) = record.position().map_or((1, 0), |at| (at.line() as usize, at.byte() as usize));
+        (line + text.as_bytes().iter().skip(byte).take_while(|byte| **byte == b'\n').count(), record)
+    })
 }
 
 struct Header {

@@ -64,6 +64,7 @@ fn reads_what_spreadsheets_save_as_the_clean_file() {
         format!("sep=;\n{}\n{}", header.replace(',', ";"), rows.replace(',', ";").replace('.', ",")),
         format!("Name,CPU,Memory,PRICE,Spot Price,Zones,example.com/Tier\n{rows}"),
         format!("{}\n{}", header.replace("spot_price", "spotPrice"), rows.replace("1.25", "$1.25")),
+        CLEAN.replace("large", "# sold out,\"for now\nlarge"),
         CLEAN.replace("large", &format!("{header}\nlarge")),
     ];
     for variant in variants {
@@ -91,6 +92,8 @@ fn an_error_names_the_line_the_column_and_the_cause() {
         ("1.25", "1,25", "c.csv:3: the row has 8 cells but the header has 7"),
         ("large", "\n\nsmall", "c.csv:5: name: small is also on line 2"),
         (",a\n", ",\"a\n", "c.csv:2: a quoted cell runs on"),
+        ("small", "\"#small", "c.csv:2: a quoted cell runs on"),
+        ("name", "\"#name", "c.csv:1: the header has no column"),
         (",price", ",cost", "c.csv:1: the header has no column price"),
         ("large", "**large**", "c.csv:3: name: \"**large**\" is not a label value"),
         ("zones", "zone", "c.csv:1: there is no column zone; did you mean zones?"),
