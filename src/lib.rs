@@ -25,6 +25,7 @@ mod provisioning;
 mod scheduling;
 #[cfg(test)]
 mod seeded;
+mod simulation;
 
 mod sandbox;
 

@@ -109,16 +109,10 @@ impl InputArgs {
         }
         add_files(&mut inventory, files)?;
         let now = self.now.or(inventory.taken_at()).unwrap_or(clock);
-        let (mut snapshot, mut warnings) = inventory.finish()?;
+        let (mut snapshot, warnings) = inventory.finish()?;
         let settings = Settings { foreign_classes: true, ..self.settings.settings() };
         unedited.iter_mut().chain([&mut snapshot]).for_each(|own| own.apply_overlays(&settings.gates));
-        let conflicts = snapshot.overlaid.conflicts.iter();
-        warnings.extend(conflicts.map(|(name, conflict)| format!("NodeOverlay {name}: spec.weight: {conflict}")));
-        warnings.iter().take(WARNINGS_SHOWN).for_each(output::warning);
-        if warnings.len() > WARNINGS_SHOWN {
-            output::warning(format_args!("and {} more", warnings.len() - WARNINGS_SHOWN));
-        }
-        warn_of_unknown_types(&snapshot);
+        warn(warnings, &snapshot);
         let (nodes, pods) = (snapshot.nodes().len(), snapshot.pods().len());
         tracing::debug!(seconds = began.elapsed().as_secs_f64(), nodes, pods, "read the input");
         Ok(Input { snapshot, unedited, settings, now })
@@ -140,6 +134,17 @@ fn add_files(inventory: &mut Inventory, paths: &[PathBuf]) -> Result<(), Problem
         }
     }
     Ok(())
+}
+
+/// Shows what was assumed or set aside in reading a cluster.
+pub fn warn(mut warnings: Vec<String>, snapshot: &Snapshot) {
+    let conflicts = snapshot.overlaid.conflicts.iter();
+    warnings.extend(conflicts.map(|(name, conflict)| format!("NodeOverlay {name}: spec.weight: {conflict}")));
+    warnings.iter().take(WARNINGS_SHOWN).for_each(output::warning);
+    if warnings.len() > WARNINGS_SHOWN {
+        output::warning(format_args!("and {} more", warnings.len() - WARNINGS_SHOWN));
+    }
+    warn_of_unknown_types(snapshot);
 }
 
 /// The likeliest cause is a forgotten `--catalog`, and the plan would then be for the wrong cloud.

@@ -17,6 +17,7 @@ mod run;
 mod sandbox;
 mod settings;
 mod signals;
+mod simulate;
 mod snapshot;
 mod timing;
 
@@ -43,6 +44,7 @@ enum Command {
     Plan(plan::PlanArgs),
     Explain(explain::ExplainArgs),
     Check(check::CheckArgs),
+    Simulate(Box<simulate::SimulateArgs>),
     Snapshot(snapshot::SnapshotArgs),
     Catalog(catalog::CatalogArgs),
     Crds(crds::CrdsArgs),
@@ -62,6 +64,7 @@ pub fn main() -> ExitCode {
         Command::Plan(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),
         Command::Explain(arguments) => arguments.run(),
+        Command::Simulate(arguments) => arguments.run(),
         Command::Snapshot(arguments) => arguments.run(),
         Command::Completions(arguments) => arguments.run(Arguments::command()),
         Command::Catalog(arguments) => block_on(arguments.run()),

@@ -51,6 +51,10 @@ pub struct TimingArgs {
     #[arg(long, env = "DISRUPTION_INTERVAL", value_name = "TIME", value_parser = span::<100>)]
     #[arg(default_value = default_span(Pacing::default().disruption))]
     disruption_interval: Span,
+    /// The least time between two looks that also search for a cheaper packing, which is most of their work
+    #[arg(long, env = "CONSOLIDATION_INTERVAL", value_name = "TIME", value_parser = span::<0>)]
+    #[arg(default_value = default_span(Pacing::default().consolidation))]
+    consolidation_interval: Span,
     /// How long a taint is given to reach the scheduler before its node's pods are read
     #[arg(long, env = "TAINT_DELAY", value_name = "TIME", value_parser = span::<0>)]
     #[arg(default_value = default_span(Policy::default().fence_delay))]
@@ -97,6 +101,7 @@ impl TimingArgs {
             batch_max: self.batch_max_duration,
             nomination_timeout: self.nomination_timeout,
             disruption: self.disruption_interval,
+            consolidation: self.consolidation_interval,
             garbage_collection: self.garbage_collection_interval,
             cloud_refresh: self.cloud_refresh_interval,
             ..Pacing::default()

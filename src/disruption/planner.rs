@@ -101,7 +101,7 @@ impl<'a> Pass<'a> {
         let (empty, mut underused): (Vec<usize>, Vec<usize>) =
             consolidatable.into_iter().partition(|index| self.candidates[*index].pods.is_empty());
         due.retain(|due| !self.restrain(due.candidate, due.reason));
-        underused.retain(|index| !self.restrain(*index, Reason::Underutilized));
+        underused.retain(|index| !self.context.settings.defers_search && !self.restrain(*index, Reason::Underutilized));
 
         // A layout is the costly part of a pass, and a quiet fleet, or one whose budgets are spent, needs none.
         let any_leaving =

@@ -8,7 +8,7 @@ use super::replay::{Arrival, Holes};
 use super::{drift, expiry, repair};
 use crate::model::{ObjectKey, Pod, Reason, Settings, Snapshot, Symbol, Time};
 use crate::provisioning::{Buyer, Need, Placed, Room, needs, prepare, seat};
-use crate::scheduling::{Host, Standing};
+use crate::scheduling::{Host, Reach, Standing};
 
 /// The first thing that has come in the way of removing the claims since their move was planned.
 pub fn recheck(
@@ -19,7 +19,7 @@ pub fn recheck(
     claims: &[Symbol],
 ) -> Result<(), Obstacle> {
     let context = Context::new(snapshot, settings, now);
-    let usage = Usage::by_pool(snapshot);
+
     let mut nodes = Vec::new();
     for claim in claims.iter().filter_map(|name| snapshot.claims().get(name)) {
         let Some(node) = snapshot.node_of(claim) else { continue };
@@ -31,11 +31,8 @@ pub fn recheck(
             _ => false,
         };
         let protection = candidate.protections(&context, reason).into_iter().find(|obstacle| !passing(obstacle));
-        // The move's own nodes use the budget, so only one that has closed altogether stops it.
-        let closed = || {
-            Restraint::of(candidate.pool, usage.get(&candidate.pool.name)?, reason, now)
-                .filter(|restraint| restraint.cap == 0)
-        };
+        // The move's own nodes use the budget, so only one that would not let even a lone node go stops it.
+        let closed = || Restraint::of(candidate.pool, &Usage { total: 1, ..Usage::default() }, reason, now);
         protection
             .or_else(|| lapsed(&context, &candidate, reason))
             .or_else(|| closed().map(Obstacle::Budget))
@@ -73,7 +70,7 @@ fn still_fit(context: &Context<'_>, nodes: &[&Symbol]) -> Result<(), Obstacle> {
     pods.retain(|(pod, need)| {
         pod.class.priority >= settings.priority_cutoff && (*need == Need::Pending || is_own(pod))
     });
-    let (mut layout, wants) = prepare(snapshot, settings, pods);
+    let (mut layout, wants) = prepare(snapshot, settings, Reach::Vicinity, pods);
     let mut buyer = Buyer::new(&mut layout, &wants, settings, now);
     let (mut own, mut pending): (Vec<usize>, Vec<usize>) = (0..wants.len()).partition(|want| is_own(wants[*want].pod));
     let usable = |host: &Host<'_>| host.standing != Standing::Closed && !host.is_virtual();

@@ -10,7 +10,7 @@ use super::obstacle::Obstacle;
 use super::replay::{Arrival, Holes};
 use crate::model::{Claim, Intent, Launch, Pod, PodClass, Price, Resources, Shared, Snapshot};
 use crate::provisioning::{Buyer, Headroom, Need, Order, Placed, Purchase, Room, Want, needs, prepare, seat};
-use crate::scheduling::{Host, HostId, KindId, Layout, Standing};
+use crate::scheduling::{Host, HostId, KindId, Layout, Reach, Standing};
 
 /// Moves that run together compete for room, so each is replayed with the pods of those before it. This bounds
 /// those pods times the hosts; in a large cluster they hardly meet.
@@ -89,7 +89,7 @@ impl<'a> Relocator<'a> {
             .flat_map(|(_, candidate)| &candidate.pods);
         let pods: Vec<(&Pod, Need)> =
             needs(snapshot, now).into_iter().chain(trials.map(|pod| (*pod, Need::Trial))).collect();
-        let (mut layout, wants) = prepare(snapshot, settings, pods);
+        let (mut layout, wants) = prepare(snapshot, settings, Reach::Cluster, pods);
         let mut buyer = Buyer::new(&mut layout, &wants, settings, now);
         restore_launches(snapshot, &mut buyer, &mut layout);
         let holes = Holes::new(&layout);
@@ -243,7 +243,8 @@ impl<'a> Relocator<'a> {
         if let Some(price) = key.as_ref().and_then(|key| self.quotes.get(key)) {
             return Ok(*price);
         }
-        let price = self.attempt(false, |this| this.buy(Vec::new(), left, order))?.purchase.price;
+        let order = Order { is_quote: true, ..order.clone() };
+        let price = self.attempt(false, |this| this.buy(Vec::new(), left, &order))?.purchase.price;
         self.quotes.extend(key.map(|key| (key, price)));
         Ok(price)
     }
@@ -290,8 +291,7 @@ impl<'a> Relocator<'a> {
 /// Adds the replacements of moves that have been recorded and have not launched them yet.
 pub fn restore_launches<'a>(snapshot: &Snapshot, buyer: &mut Buyer<'a>, layout: &mut Layout<'a>) {
     let waiting = snapshot
-        .claims()
-        .values()
+        .unsettled_claims()
         .filter(|claim| claim.deleted.is_none() && claim.status.conditions.is_true(Claim::DISRUPTION_REASON));
     for intent in waiting.filter_map(|claim| claim.annotations.read::<Intent>()) {
         let unborn =

@@ -6,7 +6,7 @@ use super::agenda::Task;
 use super::{Engine, Fact};
 use crate::disruption::{self, Disruption};
 use crate::lifecycle::{Cause, Finding};
-use crate::model::{Move, Span, Symbol, Time, keys};
+use crate::model::{Move, Settings, Span, Symbol, Time, keys};
 
 /// How soon to look again while a move is being marked, which takes three writes.
 const MARKING_POLL: Span = Span::milliseconds(500);
@@ -15,6 +15,7 @@ const MARKING_POLL: Span = Span::milliseconds(500);
 pub(super) struct Disrupter {
     plan: Disruption,
     rests_until: Time,
+    next_search: Time,
     /// The claims that are being deleted.
     pub draining: BTreeSet<Symbol>,
 }
@@ -55,7 +56,13 @@ impl Engine {
         }
         self.agenda.cancel(&Task::Disrupt);
         self.disrupter.rests_until = now + self.options.pacing.disruption.max(Span::milliseconds(1));
-        let plan = disruption::plan(&self.snapshot, &self.options.settings, now, &self.provisioner.plan);
+        let settings = Settings { defers_search: now < self.disrupter.next_search, ..self.options.settings.clone() };
+        if settings.defers_search {
+            self.agenda.at(Task::Disrupt, self.disrupter.next_search.max(self.disrupter.rests_until));
+        } else {
+            self.disrupter.next_search = now + self.options.pacing.consolidation;
+        }
+        let plan = disruption::plan(&self.snapshot, &settings, now, &self.provisioner.plan);
         self.output.facts.push(Fact::DisruptionPlanned);
         if let Some(time) = plan.next_change {
             self.agenda.at(Task::Disrupt, time.max(self.disrupter.rests_until));
@@ -67,7 +74,9 @@ impl Engine {
                 }
             }
             self.hand_out(&plan);
-            self.queue_obstacles(&plan.blocked, now);
+            if !settings.defers_search {
+                self.queue_obstacles(&plan.blocked, now);
+            }
         }
         self.disrupter.plan = plan;
     }

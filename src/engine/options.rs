@@ -23,6 +23,8 @@ pub struct Pacing {
     pub batch_max: Span,
     pub steering: Span,
     pub disruption: Span,
+    /// Between two passes that search for cheaper homes for pods, which is most of a pass's work.
+    pub consolidation: Span,
     /// Between two writes of one pool's usage.
     pub pool_status: Span,
     /// How long the scheduler may leave a pod pending that has room on a ready node.
@@ -41,6 +43,7 @@ impl Default for Pacing {
             batch_max: Span::seconds(10),
             steering: Span::milliseconds(250),
             disruption: Span::seconds(10),
+            consolidation: Span::zero(),
             pool_status: Span::seconds(1),
             nomination_timeout: Span::minutes(2),
             garbage_collection: Span::minutes(2),

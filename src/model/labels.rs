@@ -38,7 +38,17 @@ impl Labels {
 /// The last value of a repeated key wins.
 impl<K: Into<Symbol>, V: Into<Symbol>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect::<BTreeMap<_, _>>().into()
+        let mut pairs: Vec<(Symbol, Symbol)> =
+            pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs.dedup_by(|later, kept| {
+            let repeats = later.0 == kept.0;
+            if repeats {
+                std::mem::swap(later, kept);
+            }
+            repeats
+        });
+        Self(Shared::new(pairs))
     }
 }
 

@@ -69,6 +69,13 @@ pub enum Owner {
     Other,
 }
 
+impl Owner {
+    /// Whether kube-scheduler spreads the controller's pods by default.
+    pub fn is_spread(&self) -> bool {
+        matches!(self, Self::ReplicaSet(_) | Self::StatefulSet(_))
+    }
+}
+
 /// A pod's `karpenter.sh/do-not-disrupt` annotation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protection {

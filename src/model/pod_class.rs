@@ -47,6 +47,11 @@ impl PodClass {
             && (self.node_affinity.is_empty() || self.node_affinity.iter().any(|term| term.matches(name, labels)))
     }
 
+    /// Whether it has any pod affinity or anti-affinity, required or preferred.
+    pub fn has_pod_terms(&self) -> bool {
+        !(self.affinity.is_empty() && self.anti_affinity.is_empty() && self.preferred_pods.is_empty())
+    }
+
     pub fn has_preferences(&self) -> bool {
         !self.preferred_nodes.is_empty()
             || !self.preferred_pods.is_empty()

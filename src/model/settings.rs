@@ -49,6 +49,8 @@ pub struct Settings {
     pub spot_diversity: u32,
     /// Pools whose NodeClass is of a kind that Tenon does not serve use the catalogue. Read-only commands only.
     pub foreign_classes: bool,
+    /// Leaves underused nodes alone. The engine sets it for the passes between two searches.
+    pub defers_search: bool,
     pub seed: u64,
 }
 
@@ -66,6 +68,7 @@ impl Default for Settings {
             overlap: Span::minutes(5),
             spot_diversity: 15,
             foreign_classes: false,
+            defers_search: false,
             seed: 0,
         }
     }

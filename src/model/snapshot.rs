@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{
     Attachment, Buffer, Catalog, Claim, CsiNode, DaemonSet, Gates, Labels, LimitRange, Node, NodeClass, NodeSpec,
     ObjectKey, Overlaid, Overlay, Pdb, Pod, Pool, Price, Profile, Resources, SchedulerConfiguration, Selector,
-    Shortage, Stamp, StorageClass, Symbol, Time, Volume, VolumeClaim, keys,
+    Shortage, Stamp, StorageClass, Symbol, Tenancy, Time, Volume, VolumeClaim, keys,
 };
 
 /// An object's new state under its name, or `None` once it is gone.
@@ -89,6 +89,8 @@ pub struct Snapshot {
     /// Each list is in the order of the pods' names.
     pods_by_node: BTreeMap<Symbol, Vec<Arc<Pod>>>,
     unbound_pods: BTreeMap<ObjectKey, Arc<Pod>>,
+    tenancy: Tenancy,
+    unsettled_claims: BTreeMap<Symbol, Arc<Claim>>,
     claims_by_provider_id: BTreeMap<Symbol, Symbol>,
     nodes_by_provider_id: BTreeMap<Symbol, BTreeSet<Symbol>>,
 }
@@ -148,6 +150,8 @@ impl Snapshot {
         if let Some(id) = claim.as_ref().and_then(|claim| claim.status.provider_id.clone()) {
             self.claims_by_provider_id.insert(id, name.clone());
         }
+        let unsettled = claim.clone().filter(|claim| claim.is_leaving() || !claim.is_initialized());
+        store(&mut self.unsettled_claims, name.clone(), unsettled);
         let changed = store(&mut self.claims, name.clone(), claim);
         if let Some(node) = self.claims.get(&name).and_then(|claim| self.node_of(claim)).cloned() {
             self.measure(&node);
@@ -170,6 +174,7 @@ impl Snapshot {
             }
             self.measure(node);
         }
+        self.tenancy.survey(&name, node.as_ref(), self.pods_by_node.get(&name).map_or(&[], Vec::as_slice));
         store(&mut self.nodes, name, node)
     }
 
@@ -213,6 +218,12 @@ impl Snapshot {
             Some((pod, None)) => drop(self.unbound_pods.insert(key.clone(), pod.clone())),
             None => {}
         }
+        for (pod, change) in [(pod.as_ref(), 1), (self.pods.get(&key), -1)] {
+            if let Some((pod, node)) = pod.and_then(|pod| Some((pod, pod.node.as_ref()?))) {
+                self.tenancy.count(pod, change);
+                self.tenancy.survey(node, self.nodes.get(node), self.pods_by_node.get(node).map_or(&[], Vec::as_slice));
+            }
+        }
         store(&mut self.pods, key, pod)
     }
 
@@ -234,6 +245,15 @@ impl Snapshot {
 
     pub fn unbound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.unbound_pods.values()
+    }
+
+    pub fn tenancy(&self) -> &Tenancy {
+        &self.tenancy
+    }
+
+    /// The claims that are starting or leaving, by name.
+    pub fn unsettled_claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
+        self.unsettled_claims.values()
     }
 
     /// The nodes that carry a provider ID. More than one is a fault.

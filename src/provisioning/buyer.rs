@@ -46,13 +46,15 @@ pub struct Order {
     pub gather: bool,
     /// Pack as if every pod were this many percent larger, where the largest node allows.
     pub padding: i64,
+    /// Only the price is wanted, so any offering at that price will do.
+    pub is_quote: bool,
     /// Buy as few nodes as can be, and only then as cheaply.
     pub fewest: bool,
 }
 
 impl Order {
     pub fn new(effort: Effort) -> Self {
-        Self { effort, pool: None, allow_spot: true, gather: false, padding: 0, fewest: false }
+        Self { effort, pool: None, allow_spot: true, gather: false, padding: 0, is_quote: false, fewest: false }
     }
 }
 
@@ -128,7 +130,11 @@ impl<'a> Buyer<'a> {
 
             let first_node = purchase.nodes.len();
             let bundles = self.pack_by_priority(layout, wants, &pinner.units, order);
-            let picks = self.choose(layout, &pinner.units, &bundles);
+            let picks = if order.is_quote {
+                bundles.iter().map(|bundle| bundle.pick).collect()
+            } else {
+                self.choose(layout, &pinner.units, &bundles)
+            };
             let mut homes = FxHashMap::default();
             for (bundle, pick) in bundles.iter().zip(picks) {
                 let host = self.add_host(layout, pick);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::preference::variants;
 use crate::model::{ObjectKey, Pdb, Pod, PodClass, Settings, Shared, Snapshot, Time};
-use crate::scheduling::{KindId, Layout};
+use crate::scheduling::{KindId, Layout, Reach};
 
 /// Why a pod is being planned for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +43,7 @@ pub fn needs(snapshot: &Snapshot, now: Time) -> Vec<(&Pod, Need)> {
     let mut needs: Vec<(&Pod, Need)> =
         snapshot.unbound_pods().filter(|pod| pod.is_pending()).map(|pod| (&**pod, Need::Pending)).collect();
     let mut deadlocked = FxHashMap::default();
-    for claim in snapshot.claims().values().filter(|claim| claim.is_leaving()) {
+    for claim in snapshot.unsettled_claims().filter(|claim| claim.is_leaving()) {
         let Some(node) = snapshot.node_of(claim) else { continue };
         let need = if claim.deleted.is_some() { Need::Draining } else { Need::Moving };
         for pod in snapshot.pods_on(&node.name).iter().filter(|pod| pod.is_movable()) {
@@ -77,6 +77,7 @@ fn never_allows(snapshot: &Snapshot, key: &ObjectKey, pdb: &Pdb) -> bool {
 pub fn prepare<'a>(
     snapshot: &'a Snapshot,
     settings: &Settings,
+    reach: Reach,
     mut pods: Vec<(&'a Pod, Need)>,
 ) -> (Layout<'a>, Vec<Want<'a>>) {
     pods.sort_by_key(|(pod, need)| {
@@ -90,7 +91,7 @@ pub fn prepare<'a>(
         classes.entry(&pod.class).or_insert_with(|| variants(&pod.class, settings.preferences));
     }
     let tries = pods.iter().flat_map(|(pod, _)| classes[&pod.class].iter().map(|class| (*pod, class)));
-    let (mut layout, kinds) = Layout::new(snapshot, tries);
+    let (mut layout, kinds) = Layout::new(snapshot, reach, tries);
     let mut wants: Vec<Want<'a>> = Vec::with_capacity(pods.len());
     let mut rest = kinds.as_slice();
     for (pod, need) in pods {

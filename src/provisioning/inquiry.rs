@@ -6,7 +6,7 @@ use super::buyer::Buyer;
 use super::demand::{Need, prepare};
 use super::refusal::PoolRefusal;
 use crate::model::{Pod, Settings, Snapshot, Symbol, Time};
-use crate::scheduling::{HostId, Layout, Misfit, Standing};
+use crate::scheduling::{HostId, Layout, Misfit, Reach, Standing};
 
 pub struct Inquiry {
     /// `None` for a pool that could launch a node for the pod, were it alone.
@@ -27,7 +27,7 @@ pub enum Exclusion {
 /// A pod that is bound is judged as if it had just been evicted.
 pub fn inquire(snapshot: &Snapshot, settings: &Settings, now: Time, pod: &Pod) -> Inquiry {
     let need = if pod.node.is_some() { Need::Moving } else { Need::Pending };
-    let (mut layout, wants) = prepare(snapshot, settings, vec![(pod, need)]);
+    let (mut layout, wants) = prepare(snapshot, settings, Reach::Cluster, vec![(pod, need)]);
     let buyer = Buyer::new(&mut layout, &wants, settings, now);
     let pools = wants.first().map(|want| buyer.verdicts(&layout, want.plain())).unwrap_or_default();
     Inquiry { pools, nodes: judge_nodes(snapshot, pod) }
@@ -35,7 +35,7 @@ pub fn inquire(snapshot: &Snapshot, settings: &Settings, now: Time, pod: &Pod) -
 
 /// On a layout of its own: kube-scheduler sees the pod's preferences whatever the settings, and no zone without nodes.
 fn judge_nodes(snapshot: &Snapshot, pod: &Pod) -> Vec<(Symbol, Result<i64, Exclusion>)> {
-    let (mut layout, kinds) = Layout::new(snapshot, [(pod, &pod.class)]);
+    let (mut layout, kinds) = Layout::new(snapshot, Reach::Cluster, [(pod, &pod.class)]);
     layout.lift(pod);
     let probe = layout.probe(kinds[0]);
     let (mut fitting, mut excluded): (Vec<HostId>, Vec<_>) = Default::default();

@@ -1,6 +1,6 @@
 //! A line of nodes that one pool can launch: the pool, with one value chosen for each of its own labels.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
@@ -37,7 +37,9 @@ pub struct Line<'a> {
     volume_limits: BTreeMap<Symbol, u32>,
     volume_resources: Vec<Symbol>,
     daemon_requests: Vec<Resources>,
+    /// By offering or, where no DaemonSet tells a type's offerings apart, by type.
     rooms: Vec<OnceCell<Resources>>,
+    host_labels: RefCell<BTreeMap<usize, Labels>>,
 }
 
 /// The name under which a CSI driver's attachments are packed as a resource.
@@ -77,7 +79,8 @@ impl<'a> Line<'a> {
                 volume_limits: volume_limits.clone(),
                 volume_resources: drivers.iter().map(|driver| volume_resource(driver)).collect(),
                 daemon_requests: Vec::new(),
-                rooms: vec![OnceCell::new(); catalog.offerings().len()],
+                rooms: Vec::new(),
+                host_labels: RefCell::default(),
             };
             line.permitted = line.meeting(&line.pool_rules(settings));
             let short = |offering: &usize| {
@@ -91,6 +94,8 @@ impl<'a> Line<'a> {
                     line.daemon_requests.push(class.requests.clone());
                 }
             }
+            let rooms = if line.daemons.is_empty() { catalog.types().len() } else { catalog.offerings().len() };
+            line.rooms.resize_with(rooms, OnceCell::new);
             line
         };
         label_sets(pool, catalog, mentions).into_iter().map(line).collect()
@@ -178,7 +183,8 @@ impl<'a> Line<'a> {
 
     /// What is left for pods on a new node.
     pub fn room(&self, offering: usize) -> &Resources {
-        self.rooms[offering].get_or_init(|| {
+        let place = if self.daemons.is_empty() { self.offering(offering).type_index } else { offering };
+        self.rooms[place].get_or_init(|| {
             let mut room = self
                 .estimates
                 .allocatable(self.catalog.type_of(self.offering(offering)))
@@ -200,7 +206,8 @@ impl<'a> Line<'a> {
     }
 
     pub fn host(&self, offering: usize, name: Symbol) -> Host<'a> {
-        let labels = self.labels.merged(&self.catalog.labels(self.offering(offering)));
+        let merge = || self.labels.merged(&self.catalog.labels(self.offering(offering)));
+        let labels = self.host_labels.borrow_mut().entry(offering).or_insert_with(merge).clone();
         let allocatable = self.estimates.allocatable(self.catalog.type_of(self.offering(offering)));
         Host::planned(name, &labels, self.pool.template.spec.taints.clone(), allocatable, self.max_volumes(offering))
     }

@@ -11,7 +11,7 @@ use super::packing::Effort;
 use super::refusal::Refusal;
 use super::room::{Placed, Room, seat};
 use crate::model::{Launch, ObjectKey, Pod, Price, Settings, Snapshot, Symbol, Time};
-use crate::scheduling::{Host, HostId, Layout, Standing};
+use crate::scheduling::{Host, HostId, Layout, Reach, Standing};
 
 /// Up to this many pods, a batch is also packed with its zone spreads at their loosest.
 const SMALL_BATCH: usize = 300;
@@ -58,7 +58,9 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time) -> Provisioning
         return Provisioning { unschedulable, ..Provisioning::default() };
     }
 
-    let (mut layout, wants) = prepare(snapshot, settings, needs);
+    // A pool's floor counts its nodes in each zone, and a buffer's chunks follow the moves under way.
+    let reach = if has_floor || !snapshot.buffers.is_empty() { Reach::Cluster } else { Reach::Vicinity };
+    let (mut layout, wants) = prepare(snapshot, settings, reach, needs);
     let mut buyer = Buyer::new(&mut layout, &wants, settings, now);
     let statics = snapshot
         .pools

@@ -7,7 +7,7 @@ use super::demand::{Need, Want, prepare};
 use super::room::{Placed, Room, seat};
 use super::unit::is_on_host;
 use crate::model::{ObjectKey, PreferencePolicy, Settings, Snapshot, Symbol, Time};
-use crate::scheduling::{Host, HostId, KindId, Layout, Standing};
+use crate::scheduling::{Host, HostId, KindId, Layout, Reach, Standing};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SteeringPlan {
@@ -24,9 +24,12 @@ pub struct Binding {
 
 pub fn steer(snapshot: &Snapshot, settings: &Settings, now: Time) -> SteeringPlan {
     let pending = snapshot.unbound_pods().filter(|pod| pod.is_pending() && pod.class.unmodelled.is_none());
-    let (mut layout, wants) = prepare(snapshot, settings, pending.map(|pod| (&**pod, Need::Pending)).collect());
+    let (mut layout, wants) =
+        prepare(snapshot, settings, Reach::Vicinity, pending.map(|pod| (&**pod, Need::Pending)).collect());
     // Spread rules must count the same domains as when the nodes were planned.
-    Buyer::new(&mut layout, &wants, settings, now);
+    if wants.iter().any(|want| !want.pod.class.spreads.is_empty()) {
+        Buyer::new(&mut layout, &wants, settings, now);
+    }
 
     let start = layout.checkpoint();
     let mut waiting = assign(&mut layout, &wants);

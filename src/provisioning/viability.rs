@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::line::{Line, Mentions};
 use super::refusal::PoolRefusal;
 use crate::model::{Settings, Snapshot, Symbol, Time};
-use crate::scheduling::Layout;
+use crate::scheduling::{Layout, Reach};
 
 /// Each such pool, with the rule that removed its last offering.
 pub fn barren_pools(snapshot: &Snapshot, settings: &Settings, now: Time) -> BTreeMap<Symbol, PoolRefusal> {
-    let (layout, _) = Layout::new(snapshot, []);
+    let (layout, _) = Layout::new(snapshot, Reach::Vicinity, []);
     let mut barren = BTreeMap::new();
     for (name, pool) in &snapshot.pools {
         let lines = Line::all_of(pool, &layout, &Mentions::new(), &BTreeSet::new(), settings, now);

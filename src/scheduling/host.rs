@@ -67,17 +67,17 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// Every node, and every claim that has none yet.
-    pub(super) fn all(snapshot: &'a Snapshot) -> Vec<Self> {
+    /// The nodes, and every claim that has none yet.
+    pub(super) fn all(snapshot: &'a Snapshot, nodes: Vec<&'a Node>) -> Vec<Self> {
         let mut estimates = BTreeMap::new();
         let mut booting = |claim: &'a Claim| {
             let estimates =
                 estimates.entry(claim.spec.class_name()).or_insert_with(|| Estimates::new(snapshot, &claim.spec));
             Self::booting(snapshot, claim, estimates)
         };
-        let mut hosts = Vec::with_capacity(snapshot.nodes().len());
+        let mut hosts = Vec::with_capacity(nodes.len());
         let mut attachments = Attached::by_node(snapshot);
-        for node in snapshot.nodes().values() {
+        for node in nodes {
             let mut host = match snapshot.claim_of(node) {
                 Some(claim) if !claim.is_initialized() && !claim.is_leaving() => booting(claim).joined_by(node),
                 claim => Self::running(node, claim.map(|claim| &**claim)),
@@ -93,7 +93,7 @@ impl<'a> Host<'a> {
             hosts.push(host);
         }
         // An initialized claim whose node has gone will not get another.
-        let waiting = snapshot.claims().values().filter(|claim| !claim.is_initialized() && !claim.is_leaving());
+        let waiting = snapshot.unsettled_claims().filter(|claim| !claim.is_leaving());
         hosts.extend(waiting.filter(|claim| snapshot.node_of(claim).is_none()).map(|claim| booting(claim)));
         hosts
     }

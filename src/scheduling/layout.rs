@@ -10,6 +10,7 @@ use super::host::{Host, HostId, Standing};
 use super::kind::{Kind, KindId, Rules};
 use super::rulebook;
 use super::topology::{DomainId, KeyId, Topology};
+use super::vicinity::nodes_near;
 use super::volumes::{VolumeNeeds, unlimited_drivers};
 use crate::model::{Labels, ObjectKey, Owner, Pod, PodClass, Profile, Shared, Snapshot, Symbol};
 
@@ -58,6 +59,14 @@ enum Step {
     Restood(HostId, Standing),
 }
 
+/// Which nodes a layout must have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Cluster,
+    /// Those that bear on placing the pods while no others move, except off nodes that are leaving.
+    Vicinity,
+}
+
 /// A state of the layout to return to.
 #[derive(Clone, Copy)]
 pub struct Checkpoint(usize);
@@ -66,6 +75,7 @@ impl<'a> Layout<'a> {
     /// The cluster as it stands, ready to place the given pods, each under the given class. Returns their kinds too.
     pub fn new<'p>(
         snapshot: &'a Snapshot,
+        reach: Reach,
         placeable: impl IntoIterator<Item = (&'a Pod, &'p Shared<PodClass>)>,
     ) -> (Self, Vec<KindId>) {
         let mut layout = Self {
@@ -84,15 +94,20 @@ impl<'a> Layout<'a> {
         let asked: Vec<KindId> = placeable.into_iter().map(|(pod, class)| layout.intern(pod, class, false)).collect();
         let placeable = layout.kinds.len();
         layout.daemons = daemons(snapshot).into_iter().map(|daemon| layout.add_daemon(daemon)).collect();
-        let hosts = Host::all(snapshot);
-        let mut residents = Vec::with_capacity(snapshot.pods().len());
+        let near = (reach == Reach::Vicinity).then(|| nodes_near(snapshot, &layout.kinds[..placeable])).flatten();
+        let is_partial = near.is_some();
+        let hosts =
+            Host::all(snapshot, near.unwrap_or_else(|| snapshot.nodes().values().map(|node| &**node).collect()));
+        let mut residents = Vec::new();
         let mut ends = Vec::with_capacity(hosts.len());
         for host in &hosts {
             let pods =
                 host.node.map_or(&[][..], |node| snapshot.pods_on(&node.name)).iter().filter(|pod| !pod.is_finished());
             residents.extend(pods.map(|pod| layout.intern(pod, &pod.class, pod.deleted.is_some())));
             ends.push(residents.len());
-            for (image, _) in host.node.iter().flat_map(|node| &node.images) {
+        }
+        if layout.kinds[..placeable].iter().any(|kind| !kind.class.images.is_empty()) {
+            for (image, _) in snapshot.nodes().values().flat_map(|node| &node.images) {
                 *layout.image_spread.entry(image).or_default() += 1;
             }
         }
@@ -102,6 +117,9 @@ impl<'a> Layout<'a> {
             layout.host_ids.insert(host.name.clone(), layout.hosts.len());
             layout.populate(host, &residents[start..end]);
             start = end;
+        }
+        if is_partial {
+            layout.count_distant_replicas(placeable);
         }
         layout.journal.clear();
         (layout, asked)

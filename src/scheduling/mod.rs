@@ -11,13 +11,15 @@ mod layout;
 mod rulebook;
 mod score;
 mod topology;
+mod vicinity;
 mod volumes;
 
-pub use daemons::Daemon;
+pub use daemons::{Daemon, daemons};
 pub use estimate::Estimates;
 pub use filter::{Misfit, Probe};
 pub use host::{Host, HostId, Standing};
 pub use kind::{Kind, KindId, SpreadRule};
-pub use layout::{Checkpoint, Layout};
+pub use layout::{Checkpoint, Layout, Reach};
+pub use score::sample_size;
 pub use topology::{DomainId, HOST_KEY, KeyId, TallyId};
 pub use volumes::VolumeFault;

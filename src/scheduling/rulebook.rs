@@ -129,7 +129,7 @@ impl Rulebook<'_> {
     }
 
     fn add_default_spreads(&mut self, kind: &mut Kind<'_>) {
-        let subject = if matches!(kind.owner, Owner::ReplicaSet(_) | Owner::StatefulSet(_)) {
+        let subject = if kind.owner.is_spread() {
             Subject::Siblings(kind.namespace.clone(), kind.owner.clone())
         } else {
             let services = self.snapshot.services.iter().filter(|(key, _)| key.namespace == kind.namespace);

@@ -188,6 +188,11 @@ impl Probe<'_, '_> {
     }
 }
 
+/// How many fitting nodes kube-scheduler finds before it stops looking (its default `percentageOfNodesToScore`).
+pub fn sample_size(nodes: usize) -> usize {
+    (nodes * 50_usize.saturating_sub(nodes / 125).max(5) / 100).max(100)
+}
+
 fn share_of_highest(raw: Vec<i64>) -> impl Iterator<Item = i64> {
     let highest = raw.iter().copied().max().unwrap_or(0).max(1);
     raw.into_iter().map(move |value| FULL * value / highest)

@@ -1,0 +1,83 @@
+//! The manifests of each run: those that all share, with one configuration's laid over them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+
+use crate::cli::input;
+use crate::cluster::{self, Document, Inventory, Kind, Problem};
+use crate::model::{Catalog, Profile, Snapshot, Symbol, Time};
+
+/// Monday 5 January 2026, 00:00 UTC. A fixed start makes a run repeatable, and a trace's days a week's.
+const DEFAULT_START: Time = Time::from_timestamp_nanos(1_767_571_200_000_000_000);
+
+/// `--compare`.
+#[derive(Clone)]
+pub struct Comparison {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+impl Comparison {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let stem = || Path::new(text).file_stem().map_or(text.into(), |stem| stem.to_string_lossy().into_owned());
+        match text.split_once('=').filter(|_| !Path::new(text).exists()) {
+            Some((name, path)) if name.is_empty() || path.is_empty() => Err("write NAME=PATH, or PATH alone"),
+            Some((name, path)) => Ok(Self { name: name.to_owned(), path: path.into() }),
+            None => Ok(Self { name: stem(), path: text.into() }),
+        }
+    }
+}
+
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Problem> {
+    let mut documents = Vec::new();
+    cluster::files::read(paths, &mut |document| {
+        documents.extend(Some(document).filter(|document| document.kind.is_some()));
+        Ok(())
+    })?;
+    Ok(documents)
+}
+
+pub struct Cluster {
+    pub snapshot: Snapshot,
+    pub start: Time,
+    pub warnings: Vec<String>,
+}
+
+/// Nodes have ages, so a cluster that has some starts when its snapshot was taken, or else now.
+pub fn assemble(
+    shared: &[Document],
+    edits: &[Document],
+    catalog: &Arc<Catalog>,
+    start: Option<Time>,
+) -> Result<Cluster, Problem> {
+    let has_nodes = shared.iter().chain(edits).any(|document| matches!(document.kind, Some(Kind::Node | Kind::Claim)));
+    let clock = start.unwrap_or(if has_nodes { input::present() } else { DEFAULT_START });
+    let mut inventory = Inventory::new(catalog.clone(), clock);
+    shared.iter().try_for_each(|document| inventory.add(document))?;
+    if has_nodes && !edits.is_empty() {
+        inventory.begin_overlay()?;
+    }
+    edits.iter().try_for_each(|document| inventory.add(document))?;
+    let start = start.or(inventory.taken_at()).unwrap_or(clock);
+    let (snapshot, warnings) = inventory.finish()?;
+    Ok(Cluster { snapshot, start, warnings })
+}
+
+/// The scheduler that the trace's pods name: the one asked for, or else the manifests' only profile.
+pub fn scheduler(snapshot: &Snapshot, asked: Option<&str>) -> anyhow::Result<Option<Symbol>> {
+    let profiles: Vec<&str> =
+        snapshot.profiles.keys().map(Symbol::as_str).filter(|name| *name != Profile::DEFAULT_NAME).collect();
+    match (asked, &profiles[..]) {
+        (Some(Profile::DEFAULT_NAME), _) | (None, []) => Ok(None),
+        (Some(name), _) => {
+            ensure!(profiles.contains(&name), "the manifests have no scheduler profile {name:?}; add it with -f");
+            Ok(Some(name.into()))
+        }
+        (None, [only]) => Ok(Some((*only).into())),
+        (None, _) => {
+            bail!("the manifests have the scheduler profiles {}; choose one with --scheduler-name", profiles.join(", "))
+        }
+    }
+}

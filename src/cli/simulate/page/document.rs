@@ -1,0 +1,187 @@
+//! What the page says, from top to bottom.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::markup::Text;
+use super::plot::Plot;
+use crate::api::duration;
+use crate::cli::output::count;
+use crate::cli::simulate::summary::{self, Run};
+use crate::model::Reason;
+use crate::simulation::{Closure, Results, Slice};
+
+/// Okabe and Ito's colours, which stay apart under the common kinds of colour blindness, and a grey.
+const PALETTE: [&str; 8] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#b8a800", "#808080"];
+pub const COLOURS: usize = PALETTE.len();
+
+const HEAD: &str = r#"<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Tenon simulation</title>
+<style>
+:root { color-scheme: light dark; --ink: #1c2330; --soft: #5b6575; --rule: #dfe3ea; --paper: #fff; }
+@media (prefers-color-scheme: dark) { :root { --ink: #e6e9ef; --soft: #a0a9b8; --rule: #343b48; --paper: #14181f; } }
+body { margin: 0 auto; max-width: 1040px; padding: 24px 20px 40px; color: var(--ink); background: var(--paper);
+  font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere; }
+h1 { margin: 0; font-size: 26px; }
+h2 { margin: 26px 0 0; font-size: 17px; }
+h3 { margin: 10px 0 0; font-size: 14px; }
+p { margin: 2px 0 6px; color: var(--soft); font-size: 14px; }
+.wide { overflow-x: auto; }
+table { width: 100%; margin-top: 12px; border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
+th, td { padding: 7px 0 7px 14px; border-bottom: 1px solid var(--rule); text-align: right; white-space: nowrap; }
+thead th { color: var(--soft); font-weight: 500; }
+th:first-child { padding-left: 0; min-width: 9em; text-align: left; white-space: normal; }
+svg { display: block; width: 100%; min-width: 720px; }
+text { fill: var(--soft); font-size: 12px; }
+.grid { stroke: var(--rule); }
+.line { fill: none; stroke: var(--colour); stroke-width: 1.6; stroke-linejoin: round; }
+.line.bound { stroke-width: 1; stroke-dasharray: 4 3; }
+rect { fill: var(--colour); }
+.shut { --colour: #8894a859; }
+.narrowed { --colour: #8894a826; }
+.legend span { display: inline-block; margin-right: 16px; }
+.key::before { content: ""; display: inline-block; width: 11px; height: 11px; margin-right: 6px; border-radius: 2px;
+  background: var(--colour); }
+"#;
+
+pub struct Page<'a> {
+    pub runs: &'a [Run],
+    /// How the runs differ from what the controller would do with the same flags.
+    pub caveat: Option<String>,
+}
+
+/// One line for each run: its class, what it shows, and its level in a step.
+type Measure = (&'static str, &'static str, fn(&Slice) -> f64);
+
+impl Display for Page<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(Run { results: clock, .. }) = self.runs.first() else { return Ok(()) };
+        f.write_str(HEAD)?;
+        PALETTE
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, colour)| writeln!(f, ".c{index} {{ --colour: {colour}; }}"))?;
+        let (period, step) = (summary::period(clock), duration::format(clock.step));
+        writeln!(f, "</style>\n<h1>Tenon simulation</h1>\n<p>{period}. Each step in the plots is {step}.</p>")?;
+        self.caveat.iter().try_for_each(|caveat| writeln!(f, "<p>Note: {}.</p>", Text(caveat)))?;
+        self.totals(f)?;
+        let note = "Dollars an hour, boot and overlap included. \
+                    The dashed line is a lower bound for the pods that had a node at the time.";
+        let cost: [Measure; 2] =
+            [("bound", "lower bound", |slice| slice.lower_bound), ("", "cost", |slice| slice.price)];
+        self.lines(f, ("Cost", note), Plot::new(clock, 250.0, self.highest(cost[1].2), false), &cost)?;
+        let counts: [(_, Measure); 2] = [
+            (("Nodes", "Machines that are paid for."), ("", "nodes", |slice| slice.nodes)),
+            (
+                ("Pending pods", "The most that waited at once."),
+                ("", "pending pods", |slice| slice.most_pending as f64),
+            ),
+        ];
+        for (words, measure) in counts {
+            self.lines(f, words, Plot::new(clock, 150.0, self.highest(measure.2), true), &[measure])?;
+        }
+        self.disruptions(f, clock)?;
+        writeln!(f, "</html>")
+    }
+}
+
+impl Page<'_> {
+    fn highest(&self, level: fn(&Slice) -> f64) -> f64 {
+        self.runs.iter().flat_map(|run| &run.results.slices).map(level).fold(0.0, f64::max)
+    }
+
+    fn totals(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, r#"<div class="wide"><table><thead><tr>"#)?;
+        summary::COLUMNS.iter().try_for_each(|column| write!(f, r#"<th scope="col">{column}</th>"#))?;
+        writeln!(f, "</tr></thead><tbody>")?;
+        for (index, run) in self.runs.iter().enumerate() {
+            let [name, figures @ ..] = summary::cells(run);
+            write!(f, r#"<tr><th scope="row" class="key c{index}">{}</th>"#, Text(name))?;
+            figures.iter().try_for_each(|figure| write!(f, "<td>{}</td>", Text(figure)))?;
+            writeln!(f, "</tr>")?;
+        }
+        writeln!(f, "</tbody></table></div>")
+    }
+
+    fn lines(
+        &self,
+        f: &mut Formatter<'_>,
+        (title, note): (&str, &str),
+        plot: Plot,
+        measures: &[Measure],
+    ) -> fmt::Result {
+        writeln!(f, "<h2>{title}</h2>\n<p>{note}</p>")?;
+        plot.draw(f, title, |f| {
+            for (index, Run { name, results }) in self.runs.iter().enumerate().rev() {
+                for (class, what, level) in measures {
+                    let levels = results.slices.iter().map(level);
+                    plot.line(f, &format!("c{index} {class}"), &format!("{name}: {what}"), levels)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn disruptions(&self, f: &mut Formatter<'_>, clock: &Results) -> fmt::Result {
+        writeln!(f, "<h2>Disruptions</h2>\n<p>Nodes whose removal began, against the budgets and windows.</p>")?;
+        write!(f, r#"<p class="legend">"#)?;
+        for reason in Reason::ALL {
+            write!(f, r#"<span class="key {}">{reason}</span>"#, class_of(reason))?;
+        }
+        write!(f, r#"<span class="key shut">No disruption allowed</span>"#)?;
+        writeln!(f, r#"<span class="key narrowed">Only in some pools, or for some reasons</span></p>"#)?;
+        let plot = Plot::new(clock, 140.0, self.highest(|slice| slice.disrupted.values().sum::<usize>() as f64), true);
+        for (index, Run { name, results }) in self.runs.iter().enumerate() {
+            if self.runs.len() > 1 {
+                writeln!(f, r#"<h3 class="key c{index}">{}</h3>"#, Text(name))?;
+            }
+            plot.draw(f, &format!("Disruptions in {name}"), |f| {
+                shade(f, &plot, results)?;
+                results.slices.iter().enumerate().try_for_each(|(index, slice)| stack(f, &plot, index, slice))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// From the end of the palette that the runs use last.
+fn class_of(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Empty => "c5",
+        Reason::Underutilized => "c2",
+        Reason::Drifted => "c3",
+        Reason::Expired => "c4",
+        Reason::Unhealthy => "c1",
+    }
+}
+
+fn shade(f: &mut Formatter<'_>, plot: &Plot, results: &Results) -> fmt::Result {
+    let mut start = 0;
+    for stretch in results.slices.chunk_by(|one, next| one.closures == next.closures) {
+        let (closures, slices) = (&stretch[0].closures, start..start + stretch.len());
+        start = slices.end;
+        let is_total = |closure: &Closure| closure.reasons.len() == Reason::ALL.len();
+        let class = if closures.len() == results.pools && closures.iter().all(is_total) { "shut" } else { "narrowed" };
+        let describe = |Closure { pool, reasons }: &Closure| {
+            let reasons: Vec<String> = reasons.iter().map(Reason::to_string).collect();
+            format!("NodePool {pool} allows nothing for {}", reasons.join(", "))
+        };
+        if !closures.is_empty() {
+            plot.bar(f, class, &closures.iter().map(describe).collect::<Vec<_>>().join("; "), slices, None)?;
+        }
+    }
+    Ok(())
+}
+
+fn stack(f: &mut Formatter<'_>, plot: &Plot, index: usize, slice: &Slice) -> fmt::Result {
+    let mut floor = 0.0;
+    for (reason, nodes) in &slice.disrupted {
+        let (title, ceiling) = (format!("{} {reason}", count(*nodes, "node")), floor + *nodes as f64);
+        plot.bar(f, class_of(*reason), &title, index..index + 1, Some(floor..ceiling))?;
+        floor = ceiling;
+    }
+    Ok(())
+}

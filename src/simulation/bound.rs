@@ -1,0 +1,99 @@
+//! The time-integral of a lower bound on the price of nodes for the pods that ran.
+//!
+//! The provisioning planner can give each of a set of pods a price, such that no nodes for any subset cost less than
+//! that subset's prices. So the run is cut into periods, each is priced once for the most pods of each class that it
+//! ever has, and those prices hold at every moment in it. Shorter periods give a higher bound; all give a true one.
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::Results;
+use super::results::hours;
+use crate::model::{Pod, PodClass, Settings, Shared, Snapshot, Span, Time};
+use crate::provisioning::{Buyer, Need, prepare};
+use crate::scheduling::Reach;
+
+/// Each period takes a search, and a pass over its pods. These cap the number of searches, and the pods in all.
+const MOST_PERIODS: usize = 4000;
+const MOST_PRICED_PODS: usize = 1_000_000;
+
+/// How many pods of each class had a node, over time. What DaemonSets ask is part of a node's overhead instead.
+#[derive(Default)]
+pub(super) struct Occupancy {
+    /// One pod for each class, with nothing that ties it to other pods or to volumes.
+    samples: Vec<Pod>,
+    places: FxHashMap<Shared<PodClass>, usize>,
+    moments: Vec<Moment>,
+}
+
+struct Moment {
+    at: Span,
+    /// A class by its place, and by how much its count changed.
+    changes: Vec<(usize, i64)>,
+}
+
+impl Occupancy {
+    pub fn note(&mut self, at: Span, pod: &Pod, change: i64) {
+        if pod.belongs_to_node() {
+            return;
+        }
+        let place = *self.places.entry(pod.class.clone()).or_insert_with(|| {
+            self.samples.push(Pod { class: pod.class.clone(), ..Pod::default() });
+            self.samples.len() - 1
+        });
+        match self.moments.last_mut().filter(|last| last.at == at) {
+            Some(last) => last.changes.push((place, change)),
+            None => self.moments.push(Moment { at, changes: vec![(place, change)] }),
+        }
+    }
+
+    /// Fills in the bound. `market` has the pools, the DaemonSets and the catalogue, and no nodes.
+    pub fn integrate(&self, results: &mut Results, market: &Snapshot, settings: &Settings) {
+        let per_period =
+            self.moments.len().div_ceil((MOST_PRICED_PODS / self.peak().max(1)).clamp(1, MOST_PERIODS)).max(1);
+        let mut counts = vec![0; self.samples.len()];
+        let crowd = |period: &[Moment]| {
+            let mut most = vec![0; counts.len()];
+            for moment in period {
+                moment.apply(&mut counts);
+                most.iter_mut().zip(&counts).for_each(|(most, count)| *most = (*most).max(*count));
+            }
+            most.into_iter().enumerate().filter(|(_, count)| *count > 0).collect()
+        };
+        let crowds: Vec<Vec<(usize, i64)>> = self.moments.chunks(per_period).map(crowd).collect();
+        let start = results.start;
+        let prices: Vec<_> = crowds.par_iter().map(|crowd| self.prices(crowd, market, settings, start)).collect();
+
+        counts.fill(0);
+        for (index, moment) in self.moments.iter().enumerate() {
+            moment.apply(&mut counts);
+            let price: f64 = prices[index / per_period].iter().map(|(place, each)| counts[*place] as f64 * each).sum();
+            let until = self.moments.get(index + 1).map_or(results.length, |next| next.at);
+            results.lower_bound += price * hours(until - moment.at);
+            results.spread((moment.at, until), |slice, share| slice.lower_bound += price * share);
+        }
+    }
+
+    fn peak(&self) -> usize {
+        let totals = self.moments.iter().scan(0, |total, moment| {
+            *total += moment.changes.iter().map(|(_, change)| change).sum::<i64>();
+            Some(*total)
+        });
+        totals.max().unwrap_or(0) as usize
+    }
+
+    /// The hourly price of one pod of each class in the crowd.
+    fn prices(&self, crowd: &[(usize, i64)], market: &Snapshot, settings: &Settings, now: Time) -> Vec<(usize, f64)> {
+        let pods = crowd.iter().flat_map(|(place, count)| (0..*count).map(|_| (&self.samples[*place], Need::Trial)));
+        let (mut layout, wants) = prepare(market, settings, Reach::Cluster, pods.collect());
+        let prices = Buyer::new(&mut layout, &wants, settings, now).least_prices(&layout, &wants);
+        let by_place = wants.iter().zip(prices).map(|(want, price)| (self.places[&want.pod.class], price));
+        by_place.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
+    }
+}
+
+impl Moment {
+    fn apply(&self, counts: &mut [i64]) {
+        self.changes.iter().for_each(|(place, change)| counts[*place] += change);
+    }
+}

@@ -1,0 +1,76 @@
+//! Bugs put in on purpose, between the engine and the world, to show that the observer would catch the like.
+
+use std::sync::Arc;
+
+use super::mishaps::retemplate;
+use crate::lifecycle::{Action, Edit};
+use crate::model::{Change, Node, Protection, Seats, Taint, Time, keys};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    IgnoreBudgets,
+    IgnoreProtectedPods,
+    DeleteInsteadOfEvicting,
+    SkipTheDrain,
+    LaunchWithoutAToken,
+    ForgetBootingClaims,
+    KeepMachines,
+    KeepTaints,
+    KeepCordons,
+    KeepFinalizers,
+    NeverStopRolling,
+}
+
+impl Sabotage {
+    /// What the engine is shown in place of the change.
+    pub fn distort(self, mut change: Change) -> Change {
+        match (self, &mut change) {
+            (Self::IgnoreBudgets, Change::Pool(_, Some(pool))) => Arc::make_mut(pool).disruption.budgets.clear(),
+            (Self::IgnoreProtectedPods, Change::Pod(_, Some(pod))) => Arc::make_mut(pod).protection = Protection::None,
+            (Self::ForgetBootingClaims, Change::Claim(_, Some(claim))) if claim.annotations.has::<Seats>() => {
+                Arc::make_mut(claim).spec.taints = vec![Taint::disrupted()];
+            }
+            (Self::NeverStopRolling, Change::Pool(_, Some(pool))) => {
+                let pool = Arc::make_mut(pool);
+                pool.generation = pool.version.0.cast_signed();
+                retemplate(pool);
+            }
+            _ => {}
+        }
+        change
+    }
+
+    /// What is sent in place of the request.
+    pub fn subvert(self, mut action: Action, now: Time) -> Action {
+        let mut keep = |restore: &dyn Fn(&Node, &mut Node)| {
+            if let Action::UpdateNode { edit: Edit { old, new }, .. } = &mut action {
+                restore(old, Arc::make_mut(new));
+            }
+        };
+        match self {
+            Self::KeepTaints => keep(&|old, new| {
+                let lost = old.has_taint(keys::DISRUPTED_TAINT) && !new.has_taint(keys::DISRUPTED_TAINT);
+                new.taints.extend(lost.then(|| Taint { key: "left-behind".into(), ..Taint::disrupted() }));
+            }),
+            Self::KeepCordons => keep(&|old, new| new.cordoned |= old.cordoned),
+            Self::KeepFinalizers => keep(&|old, new| {
+                new.finalizers.extend((new.finalizers.len() < old.finalizers.len()).then(|| "left-behind".into()));
+            }),
+            _ => {}
+        }
+        match (self, action) {
+            (Self::DeleteInsteadOfEvicting, Action::EvictPod(pod)) => {
+                Action::DeletePod { grace: pod.grace_period, pod }
+            }
+            (Self::SkipTheDrain, Action::DeleteClaim(claim)) => {
+                Action::DeleteMachine(crate::model::MachineRef::of(&claim))
+            }
+            (Self::LaunchWithoutAToken, Action::Launch(mut request)) => {
+                request.claim_uid = now.to_string().into();
+                Action::Launch(request)
+            }
+            (Self::KeepMachines, Action::DeleteMachine(_)) => Action::DeleteMachine(Default::default()),
+            (_, action) => action,
+        }
+    }
+}

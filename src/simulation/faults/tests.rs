@@ -1,0 +1,63 @@
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::observer::Promise;
+use super::run::{Tally, run};
+use super::sabotage::Sabotage;
+
+const QUICK_SHARE: Range<u64> = 0..60;
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("TENON_FAULT_SEEDS") else { return QUICK_SHARE };
+    let number = |text: &str| text.parse::<u64>().expect("TENON_FAULT_SEEDS is a seed, or a range such as 0..1000");
+    text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to))
+}
+
+#[test]
+fn fault_seeds_keep_every_promise() {
+    let seeds = seeds();
+    let verbose = seeds.end == seeds.start + 1;
+    let (mut tally, mut failures) = (Tally::new(), Vec::new());
+    for outcome in seeds.clone().into_par_iter().map(|seed| run(seed, None, verbose)).collect::<Vec<_>>() {
+        match outcome {
+            Ok(counts) => counts.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count),
+            Err(failure) => failures.push(failure.to_string()),
+        }
+    }
+    eprintln!("seeds {seeds:?}: {tally:?}");
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    // Runs in which nothing happened would keep every promise too.
+    let expected = "crash Empty Underutilized Drifted Expired abandoned evict_pod delete_pod bind_pod relabel_pod";
+    for what in expected.split(' ').filter(|_| seeds.end - seeds.start >= QUICK_SHARE.end) {
+        assert!(tally.contains_key(what), "no run had any {what}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    assert_eq!(run(3, None, false).unwrap(), run(3, None, false).unwrap());
+}
+
+#[test]
+fn faults_put_in_on_purpose_are_caught_and_name_their_seed() {
+    let cases = [
+        (Sabotage::IgnoreBudgets, Promise::Budget),
+        (Sabotage::IgnoreProtectedPods, Promise::DoNotDisrupt),
+        (Sabotage::DeleteInsteadOfEvicting, Promise::PodDisruptionBudget),
+        (Sabotage::SkipTheDrain, Promise::DrainFirst),
+        (Sabotage::LaunchWithoutAToken, Promise::BuyOnce),
+        (Sabotage::ForgetBootingClaims, Promise::BuyOnce),
+        (Sabotage::KeepMachines, Promise::NoLeak),
+        (Sabotage::KeepTaints, Promise::NoStrayMark),
+        (Sabotage::KeepCordons, Promise::NoStrayMark),
+        (Sabotage::KeepFinalizers, Promise::NoLeak),
+        (Sabotage::NeverStopRolling, Promise::Settle),
+    ];
+    cases.into_par_iter().for_each(|(sabotage, promise)| {
+        let mut failures = QUICK_SHARE.filter_map(|seed| run(seed, Some(sabotage), false).err());
+        let caught = failures.find(|failure| failure.promise == promise);
+        let failure = caught.unwrap_or_else(|| panic!("{sabotage:?} never broke {promise:?}"));
+        assert!(failure.to_string().contains(&format!("TENON_FAULT_SEEDS={} ", failure.seed)));
+    });
+}

@@ -1,0 +1,74 @@
+//! Virtual time, and what happens as it passes.
+
+use std::collections::BTreeMap;
+
+use chrono::SubsecRound;
+
+use super::World;
+use crate::model::{ObjectKey, Span, Symbol, Time};
+
+/// How long the things take that Tenon waits for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Delays {
+    /// From a launch until its node joins.
+    pub boot: Span,
+    /// From then until the node is Ready and its startup taints are off.
+    pub node_ready: Span,
+    /// From a pod's binding until it is Ready.
+    pub pod_start: Span,
+    /// From its deletion until it is gone, unless its grace period ends first.
+    pub pod_stop: Span,
+}
+
+/// A machine is named by its provider ID, and a pod with its UID.
+pub(super) enum Timer {
+    Booted(Symbol),
+    NodeReady(Symbol),
+    HeartbeatMissed(Symbol),
+    PodReady(ObjectKey, Symbol),
+    PodStopped(ObjectKey, Symbol),
+}
+
+#[derive(Default)]
+pub(super) struct Timers(BTreeMap<Time, Vec<Timer>>);
+
+impl Timers {
+    pub fn set(&mut self, time: Time, timer: Timer) {
+        self.0.entry(time).or_default().push(timer);
+    }
+}
+
+impl World {
+    /// When something next happens unasked.
+    pub fn next_event(&self) -> Option<Time> {
+        self.timers.0.keys().next().copied()
+    }
+
+    /// Moves the clock on, and lets Kubernetes react to all that has happened.
+    pub fn advance(&mut self, to: Time) {
+        self.now = self.now.max(to);
+        loop {
+            while let Some(due) = self.timers.0.first_entry().filter(|due| *due.key() <= self.now) {
+                due.remove().into_iter().for_each(|timer| self.ring(timer));
+            }
+            if !self.schedule() {
+                return self.update_budgets();
+            }
+        }
+    }
+
+    fn ring(&mut self, timer: Timer) {
+        match timer {
+            Timer::Booted(machine) => self.register_node(&machine),
+            Timer::NodeReady(machine) => self.set_node_ready(&machine, true),
+            Timer::HeartbeatMissed(machine) => self.set_node_ready(&machine, false),
+            Timer::PodReady(key, uid) => self.start_pod(&key, &uid),
+            Timer::PodStopped(key, uid) => self.finish_pod(&key, &uid),
+        }
+    }
+
+    /// The present as the API server stores it: in whole seconds.
+    pub(super) fn stamp(&self) -> Time {
+        self.now.trunc_subsecs(0)
+    }
+}

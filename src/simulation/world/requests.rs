@@ -1,0 +1,184 @@
+//! Answers the engine's requests as the API server and the cloud would, preconditions included.
+
+use std::sync::Arc;
+
+use chrono::SubsecRound;
+
+use super::World;
+use crate::lifecycle::{Action, Edit, Outcome};
+use crate::model::{
+    Change, Claim, ClaimStatus, ClassReport, Node, NodeClass, Owner, Pod, Pool, Span, Symbol, Time, keys,
+};
+
+impl World {
+    pub fn answer(&mut self, action: &Action) -> Outcome {
+        if let Some(present) = self.conflict(action) {
+            return Outcome::Stale(present);
+        }
+        Outcome::Written(match action {
+            Action::CreateClaim { claim, .. } => self.create_claim(claim),
+            Action::UpdateClaim(Edit { old, new }) => {
+                let Claim { labels, annotations, finalizers, .. } = Claim::clone(new);
+                self.put_claim(Claim { labels, annotations, finalizers, ..self.claim(old) })
+            }
+            Action::UpdateClaimStatus(Edit { old, new }) => {
+                self.put_claim(Claim { status: in_whole_seconds(new.status.clone()), ..self.claim(old) })
+            }
+            Action::DeleteClaim(claim) => self.delete_claim(&claim.name),
+            Action::UpdateNode { edit, .. } => self.put_node(Node::clone(&edit.new)),
+            Action::DeleteNode(node) => self.delete_node(&node.name),
+            Action::UpdatePool(Edit { old, new }) => {
+                self.put_pool(Pool { annotations: new.annotations.clone(), ..self.pool(old) })
+            }
+            Action::UpdatePoolStatus(Edit { old, new }) => {
+                self.put_pool(Pool { status: new.status.clone(), ..self.pool(old) })
+            }
+            Action::UpdateClass(edit) | Action::UpdateClassStatus(edit) => self.put_class(NodeClass::clone(&edit.new)),
+            // No decision reads what these write.
+            Action::UpdateOverlay(_) | Action::UpdateBuffer(_) | Action::RecordGoodProfiles { .. } => {
+                return Outcome::Accepted;
+            }
+            Action::RelabelPod(edit) => self.relabel_pod(&edit.new),
+            Action::EvictPod(pod) => return self.evict(pod),
+            Action::DeletePod { pod, grace } => return self.take_off_node(pod, *grace),
+            Action::BindPod { pod, node } => return self.bind_on_request(pod, node),
+            Action::ReadNode(name) => {
+                let (node, pods) = (self.objects.nodes().get(name).cloned(), self.objects.pods_on(name).to_vec());
+                return Outcome::Read { node, pods };
+            }
+            Action::Launch(request) => {
+                return self.launch(request).map_or_else(Outcome::CloudFailed, Outcome::Launched);
+            }
+            Action::DeleteMachine(machine) => return Outcome::Deleting(self.delete_machine(machine)),
+            Action::ListMachines => return Outcome::Machines(self.machines().cloned().collect()),
+            Action::FetchCatalog => return Outcome::Catalog(self.objects.catalog.clone()),
+            Action::InspectClass(class) => return Outcome::Inspected(report_on(class)),
+        })
+    }
+
+    /// The object's present state, if that is not the one which the request is conditional on.
+    fn conflict(&self, action: &Action) -> Option<Change> {
+        let objects = &self.objects;
+        match action {
+            Action::UpdateClaim(Edit { old, .. })
+            | Action::UpdateClaimStatus(Edit { old, .. })
+            | Action::DeleteClaim(old) => unless(objects.claims().get(&old.name), |own| own.version == old.version)
+                .map(|present| Change::Claim(old.name.clone(), present)),
+            Action::UpdateNode { edit: Edit { old, .. }, .. } | Action::DeleteNode(old) => {
+                let any_version = matches!(action, Action::DeleteNode(_));
+                unless(objects.nodes().get(&old.name), |own| {
+                    own.uid == old.uid && (any_version || own.version == old.version)
+                })
+                .map(|present| Change::Node(old.name.clone(), present))
+            }
+            Action::UpdatePool(Edit { old, .. }) | Action::UpdatePoolStatus(Edit { old, .. }) => {
+                unless(objects.pools.get(&old.name), |own| own.version == old.version)
+                    .map(|present| Change::Pool(old.name.clone(), present))
+            }
+            Action::UpdateClass(Edit { old, .. }) | Action::UpdateClassStatus(Edit { old, .. }) => {
+                unless(objects.classes.get(&old.name), |own| own.version == old.version)
+                    .map(|present| Change::NodeClass(old.name.clone(), present))
+            }
+            Action::RelabelPod(Edit { old: pod, .. })
+            | Action::EvictPod(pod)
+            | Action::DeletePod { pod, .. }
+            | Action::BindPod { pod, .. } => {
+                let any_version = matches!(action, Action::DeletePod { .. } | Action::BindPod { .. });
+                unless(objects.pods().get(&pod.key), |own| {
+                    own.uid == pod.uid && (any_version || own.version == pod.version)
+                })
+                .map(|present| Change::Pod(pod.key.clone(), present))
+            }
+            _ => None,
+        }
+    }
+
+    /// The stored object, without what the engine lays over its own copy.
+    fn claim(&self, seen: &Arc<Claim>) -> Claim {
+        Claim::clone(self.objects.claims().get(&seen.name).unwrap_or(seen))
+    }
+
+    fn pool(&self, seen: &Arc<Pool>) -> Pool {
+        Pool::clone(self.objects.pools.get(&seen.name).unwrap_or(seen))
+    }
+
+    fn create_claim(&mut self, claim: &Claim) -> Change {
+        if let Some(known) = self.objects.claims().get(&claim.name) {
+            return Change::Claim(claim.name.clone(), Some(known.clone()));
+        }
+        let (uid, created) = (self.next_uid(), self.stamp());
+        self.put_claim(Claim { uid, created, status: ClaimStatus::default(), ..claim.clone() })
+    }
+
+    pub fn delete_claim(&mut self, name: &Symbol) -> Change {
+        match self.objects.claims().get(name).cloned() {
+            Some(claim) if claim.deleted.is_none() => {
+                self.put_claim(Claim { deleted: Some(self.stamp()), ..Claim::clone(&claim) })
+            }
+            present => Change::Claim(name.clone(), present),
+        }
+    }
+
+    pub fn delete_node(&mut self, name: &Symbol) -> Change {
+        match self.objects.nodes().get(name).cloned() {
+            Some(node) if node.deleted.is_none() => {
+                self.put_node(Node { deleted: Some(self.stamp()), ..Node::clone(&node) })
+            }
+            present => Change::Node(name.clone(), present),
+        }
+    }
+
+    /// A ReplicaSet lets go of a pod that its selector no longer matches. That is a write of its own.
+    fn relabel_pod(&mut self, pod: &Pod) -> Change {
+        let written = self.put_pod(pod.clone());
+        if matches!(pod.owner, Owner::ReplicaSet(_)) && pod.labels.get(keys::POD_TEMPLATE_HASH).is_none() {
+            self.release_pod(pod);
+        }
+        written
+    }
+
+    fn evict(&mut self, pod: &Pod) -> Outcome {
+        match self.budgets.refusal(&self.objects, pod) {
+            Some(refusal) => Outcome::Refused(refusal),
+            None => self.take_off_node(pod, pod.grace_period),
+        }
+    }
+
+    fn take_off_node(&mut self, seen: &Pod, grace: Span) -> Outcome {
+        if let Some(pod) = self.pod(&seen.key, &seen.uid) {
+            self.evictions += u64::from(pod.is_active() && !pod.belongs_to_node());
+            self.stop_pod(&pod, grace);
+        }
+        Outcome::Accepted
+    }
+
+    fn bind_on_request(&mut self, seen: &Pod, node: &Symbol) -> Outcome {
+        match self.pod(&seen.key, &seen.uid) {
+            Some(pod) if pod.node.is_none() => {
+                self.bind(&pod, node);
+                Outcome::Accepted
+            }
+            present => Outcome::Stale(Change::Pod(seen.key.clone(), present)),
+        }
+    }
+}
+
+/// `Some` of what is stored, unless there is such an object and it meets the condition.
+fn unless<T>(stored: Option<&Arc<T>>, condition: impl Fn(&T) -> bool) -> Option<Option<Arc<T>>> {
+    (!stored.is_some_and(|own| condition(own))).then(|| stored.cloned())
+}
+
+fn in_whole_seconds(mut status: ClaimStatus) -> ClaimStatus {
+    let times = status.conditions.0.iter_mut().map(|condition| &mut condition.since).chain(&mut status.last_pod_event);
+    times.for_each(|time: &mut Time| *time = time.trunc_subsecs(0));
+    status
+}
+
+/// The virtual cloud has no news: a class is ready, with the images that it names.
+fn report_on(class: &NodeClass) -> ClassReport {
+    ClassReport {
+        images: class.images.clone(),
+        kubernetes_version: class.kubernetes_version.clone(),
+        ..ClassReport::default()
+    }
+}
