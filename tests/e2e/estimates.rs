@@ -53,7 +53,14 @@ fn requests_that_no_container_names_and_attach_limits_are_counted_before_the_lau
         .replace(r#""name":"agent""#, r#""name":"agent","namespace":"kube-system""#)
         + &deployment("web", 1, "cpu: 3500m", &format!("spec: {{{}}}", on("agents")))
         + &deployment("whole", 1, "", &format!("spec: {{{}, resources: {{requests: {{cpu: 3}}}}}}", on("whole")))
-        + &deployment("dra", 1, "cpu: 1", "spec: {resourceClaims: [{name: gpu, resourceClaimName: absent}]}")
+        + &deployment("dra", 1, "cpu: 1", "spec: {resourceClaims: [{name: gpu, resourceClaimName: gpu}]}")
+        + &object("resource.k8s.io/v1", "DeviceClass", "gpu", "spec: {}")
+        + &object(
+            "resource.k8s.io/v1",
+            "ResourceClaim",
+            "gpu",
+            "spec: {devices: {requests: [{name: one, exactly: {deviceClassName: gpu}}]}}",
+        )
         + &object("storage.k8s.io/v1", "CSIDriver", "disk.example.com", "spec: {attachRequired: false}");
     for n in 0..6 {
         let (disk, shape) = (format!("d{n}"), "accessModes: [ReadWriteOnce], storageClassName: ''");
