@@ -178,7 +178,7 @@ fn the_observer_fails_a_test_that_breaks_the_rules() {
 
     // The default budget allows one of the two. That the second taint is soon lifted does not hide it.
     for (node, change, breaches) in [(0, "", 0), (1, "", 1), (1, "-", 1)] {
-        unexpected.kubectl(&format!("taint node/{} {FENCE}:NoSchedule{change}", more[node]));
+        unexpected.kubectl(&format!("taint node {} {FENCE}:NoSchedule{change}", more[node]));
         assert_eq!(unexpected.findings().breaches.len(), breaches);
     }
 }
