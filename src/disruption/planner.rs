@@ -129,6 +129,11 @@ impl<'a> Pass<'a> {
             self.roll(relocator, &rollouts);
             underused.retain(|index| !self.ledger.is_taken(*index) && !self.restrain(*index, Reason::Underutilized));
             if !underused.is_empty() {
+                // Between an eviction and its successor nothing else says that a replacement's room is spoken for.
+                let snapshot = self.context.snapshot;
+                let reserved =
+                    self.candidates.iter().zip(&relocator.homes).filter(|(own, _)| own.is_replacement(snapshot));
+                relocator.shunned.extend(reserved.map(|(_, (host, _))| *host));
                 consolidate(&self.context, &self.candidates, relocator, &mut self.ledger, underused);
             }
         }
