@@ -1,7 +1,6 @@
 //! Tenon: a Kubernetes node autoprovisioner and disruption controller.
 //!
 //! The product is the `tenon` command. The library's only public item is that command's entry point.
-#![allow(dead_code, unused_imports)] // Until the modules are joined.
 
 mod api;
 #[cfg(test)]

@@ -11,8 +11,8 @@ mod writer;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use clap::Parser;
 use serde_json::Value;
 
@@ -65,19 +65,9 @@ fn measure(dump: &Path) -> anyhow::Result<String> {
     let (plan, log) = (dump.with_added_extension("plan"), dump.with_added_extension("log"));
     let mut command = Command::new(std::env::var_os("TENON_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_tenon").into()));
     command.args(["plan", "-o", "json", "--log-level", "debug", "--log-format", "json", "--now", objects::NOW, "-f"]);
-    let began = Instant::now();
-    let mut child = command.arg(dump).env_clear().stdout(File::create(&plan)?).stderr(File::create(&log)?).spawn()?;
-    let mut usage = Usage { cpu_seconds: 0.0, peak_mebibytes: 0 };
-    let status = loop {
-        // Linux keeps the peak, so the last look before the end has it.
-        usage = Usage::of(child.id()).unwrap_or(usage);
-        match child.try_wait()? {
-            Some(status) => break status,
-            None => std::thread::sleep(Duration::from_millis(5)),
-        }
-    };
-    let (wall, log) = (began.elapsed().as_secs_f64(), fs::read_to_string(log)?);
-    anyhow::ensure!(status.success(), "tenon plan failed:\n{log}");
+    command.arg(dump).env_clear().stdout(File::create(&plan)?).stderr(File::create(&log)?);
+    let (ran, log) = (Usage::of_run(&mut command), fs::read_to_string(log)?);
+    let (wall, usage) = ran.with_context(|| log.clone())?;
     let lines: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let phases = |verb: &'static str| {
         lines.iter().filter(move |line| line["message"].as_str().is_some_and(|text| text.starts_with(verb)))

@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub struct Usage {
+    #[allow(dead_code, reason = "the plan benchmark reports wall time only")]
     pub cpu_seconds: f64,
     pub peak_mebibytes: u64,
 }
