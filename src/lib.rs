@@ -5,27 +5,19 @@
 mod api;
 #[cfg(test)]
 mod architecture;
-
 mod cli;
 mod cluster;
-
 mod cloud;
-
 mod controller;
-
 mod disruption;
-
 mod engine;
-
 mod lifecycle;
-
 mod model;
 mod provisioning;
 mod scheduling;
 #[cfg(test)]
 mod seeded;
 mod simulation;
-
 mod sandbox;
 
 pub use cli::main;

@@ -5,7 +5,9 @@ mod read;
 mod tests;
 mod write;
 
-pub use read::{built_in, load, parse};
+#[cfg(test)]
+pub use read::parse;
+pub use read::{built_in, load};
 pub use write::write;
 
 use super::table::Layout;

@@ -11,7 +11,9 @@ mod tests;
 mod tree;
 mod yaml;
 
-pub use paths::{expand, read, read_text};
+#[cfg(test)]
+pub use paths::read_text;
+pub use paths::{expand, read};
 pub use profiles::scheduler_profiles;
 
 /// A JSON dump of 150,000 pods is about 2 GiB, and twice that as UTF-16.

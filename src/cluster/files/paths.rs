@@ -37,6 +37,7 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, Problem> {
 }
 
 /// As [`read`], for text in memory.
+#[cfg(test)]
 pub fn read_text(origin: &Origin, text: &str, take: Take) -> Result<(), Problem> {
     split(origin, Box::new(text.as_bytes()), false, take)
 }

@@ -62,11 +62,6 @@ impl Inventory {
         self.taken_at
     }
 
-    /// What was assumed or set aside, each as a sentence.
-    pub fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.warnings)
-    }
-
     /// Adds an object, in place of any earlier one of its name. A bad field is an error in an object that somebody
     /// wrote. In one that a cluster holds it is a warning, and the object is kept as the controller would keep it.
     pub fn add(&mut self, document: &Document) -> Result<(), Problem> {
