@@ -6,18 +6,18 @@ mod api;
 #[cfg(test)]
 mod architecture;
 mod cli;
-mod cluster;
 mod cloud;
+mod cluster;
 mod controller;
 mod disruption;
 mod engine;
 mod lifecycle;
 mod model;
 mod provisioning;
+mod sandbox;
 mod scheduling;
 #[cfg(test)]
 mod seeded;
 mod simulation;
-mod sandbox;
 
 pub use cli::main;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::Resources;
 use crate::provisioning::Placed;
-use crate::scheduling::{HostId, KindId, Layout, Standing, sample_size};
+use crate::scheduling::{HostId, KindId, Layout, Standing};
 
 /// How many fitting nodes are scored for a pod. kube-scheduler also stops at this many in a cluster of up to 200 nodes,
 /// and at a tenth of a larger one; each pod starts its search where the last one stopped.

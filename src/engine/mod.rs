@@ -28,5 +28,5 @@ mod tests;
 mod versions;
 
 pub use fact::Fact;
-pub use machine::{Command, CommandId, Engine, Output};
+pub use machine::{Command, CommandId, Engine};
 pub use options::{Options, Pacing};

@@ -28,13 +28,13 @@ mod unit;
 mod viability;
 
 pub use bound::fleet_bound;
-pub use buyer::{Buyer, Order, PlannedNode, Purchase};
+pub use buyer::{Buyer, Order, Purchase};
 pub use demand::{Need, Want, needs, prepare};
 pub use fallback::Headroom;
 pub use inquiry::{Exclusion, inquire};
 pub use packing::Effort;
-pub use planner::{Placement, Provisioning, Unschedulable, lower_bound, plan};
+pub use planner::{Provisioning, lower_bound, plan};
 pub use refusal::{PoolRefusal, Refusal};
 pub use room::{Placed, Room, seat};
-pub use steering::{Binding, SteeringPlan, steer};
+pub use steering::steer;
 pub use viability::barren_pools;

@@ -16,10 +16,10 @@ mod volumes;
 
 pub use daemons::{Daemon, daemons};
 pub use estimate::Estimates;
-pub use filter::{Misfit, Probe};
+pub use filter::Misfit;
 pub use host::{Host, HostId, Standing};
-pub use kind::{Kind, KindId, SpreadRule};
-pub use layout::{Checkpoint, Layout, Reach};
+pub use kind::{Kind, KindId};
+pub use layout::{Layout, Reach};
 pub use score::sample_size;
 pub use topology::{DomainId, HOST_KEY, KeyId, TallyId};
 pub use volumes::VolumeFault;

@@ -7,7 +7,7 @@ use super::exposition::{Page, Tags, amount, seconds, tags};
 use crate::disruption::budget;
 use crate::engine::Engine;
 use crate::model::{
-    CPU, Claim, Condition, LaunchBackoff, MEMORY, MoveBackoff, NODES, PODS, Price, Reason, Resources, Snapshot, Time,
+    CPU, Condition, LaunchBackoff, MEMORY, MoveBackoff, NODES, PODS, Price, Reason, Resources, Snapshot, Time,
 };
 
 pub fn write(page: &mut Page, engine: &Engine, now: Time) -> fmt::Result {

@@ -22,7 +22,7 @@ use rayon::prelude::*;
 pub use bound::{least_prices, lower_bound};
 use problem::{Bin, Stock};
 pub use problem::{Item, Problem, Shape};
-pub use spread::{Load, spread};
+pub use spread::spread;
 
 /// The arithmetic that the relaxations of all parts share, so that a huge burst takes little longer than a large one.
 const STEPS: usize = 160_000_000;

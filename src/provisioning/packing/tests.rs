@@ -4,6 +4,7 @@ use fixedbitset::FixedBitSet;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
+use super::spread::Load;
 use super::*;
 
 fn random_problem(seed: u64, most_units: u32, with_quota: bool) -> Problem {
