@@ -27,7 +27,7 @@ pub fn times(start: Time, length: Span) -> Vec<(Span, String)> {
     let format = match gap {
         ..60 => "%T",
         _ if length <= Span::days(1) => "%R",
-        ..DAY => "%a %R",
+        60..DAY => "%a %R",
         _ if length <= Span::days(366) => "%a %-d %b",
         _ => "%b %Y",
     };
