@@ -5,12 +5,18 @@ use super::observer::{Promise, Verdict, require};
 use crate::model::{Claim, Hold, Intent, Owner, Replaces, keys};
 use crate::simulation::world::World;
 
-pub fn inspect(world: &World, people: &People) -> Verdict {
+pub fn every_machine_is_claimed(world: &World) -> Verdict {
     let objects = world.objects();
     for machine in world.machines() {
         let is_claimed = objects.claims().values().any(|claim| claim.status.provider_id == machine.id.provider_id);
         require(is_claimed, Promise::NoLeak, || format!("the machine of {} has no claim", machine.id.claim))?;
     }
+    Ok(())
+}
+
+pub fn inspect(world: &World, people: &People) -> Verdict {
+    let objects = world.objects();
+    every_machine_is_claimed(world)?;
     for (name, claim) in objects.claims() {
         require(claim.deleted.is_none(), Promise::NoStrayMark, || format!("claim {name} is held by its finalizer"))?;
         require(objects.nodes().contains_key(name), Promise::NoLeak, || format!("claim {name} has no node"))?;

@@ -164,7 +164,7 @@ impl People {
     }
 }
 
-pub fn retemplate(pool: &mut Pool) {
+fn retemplate(pool: &mut Pool) {
     let revision = pool.generation.to_string();
     pool.template.labels = pool.template.labels.with("revision", &revision);
     pool.fingerprint.0.insert("metadata.labels.revision".into(), revision.into());

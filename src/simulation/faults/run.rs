@@ -113,8 +113,10 @@ impl Run {
         let calm = self.world.now();
         self.last_write = calm;
         while self.world.now() < self.last_write + QUIET {
-            let is_in_time = self.last_write < calm + TIME_TO_SETTLE;
-            require(is_in_time, Promise::Settle, || "the controller still writes".to_owned())?;
+            if self.last_write >= calm + TIME_TO_SETTLE {
+                aftermath::every_machine_is_claimed(&self.world)?;
+                return Err((Promise::Settle, "the controller still writes".to_owned()));
+            }
             self.run_until(self.last_write + QUIET)?;
         }
         aftermath::inspect(&self.world, &self.people)

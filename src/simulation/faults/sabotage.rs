@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::mishaps::retemplate;
 use crate::lifecycle::{Action, Edit};
-use crate::model::{Change, Node, Protection, Seats, Taint, Time, keys};
+use crate::model::{Change, Effect, MachineRef, Node, Protection, Seats, Taint, Time, keys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sabotage {
@@ -18,7 +17,7 @@ pub enum Sabotage {
     KeepTaints,
     KeepCordons,
     KeepFinalizers,
-    NeverStopRolling,
+    MisreadOwnStatus,
 }
 
 impl Sabotage {
@@ -30,11 +29,7 @@ impl Sabotage {
             (Self::ForgetBootingClaims, Change::Claim(_, Some(claim))) if claim.annotations.has::<Seats>() => {
                 Arc::make_mut(claim).spec.taints = vec![Taint::disrupted()];
             }
-            (Self::NeverStopRolling, Change::Pool(_, Some(pool))) => {
-                let pool = Arc::make_mut(pool);
-                pool.generation = pool.version.0.cast_signed();
-                retemplate(pool);
-            }
+            (Self::MisreadOwnStatus, Change::Pool(_, Some(pool))) => Arc::make_mut(pool).status.nodes += 1,
             _ => {}
         }
         change
@@ -49,8 +44,8 @@ impl Sabotage {
         };
         match self {
             Self::KeepTaints => keep(&|old, new| {
-                let lost = old.has_taint(keys::DISRUPTED_TAINT) && !new.has_taint(keys::DISRUPTED_TAINT);
-                new.taints.extend(lost.then(|| Taint { key: "left-behind".into(), ..Taint::disrupted() }));
+                let lost = old.has_taint(keys::UNREGISTERED_TAINT) && !new.has_taint(keys::UNREGISTERED_TAINT);
+                new.taints.extend(lost.then(|| Taint::new("left-behind", Effect::PreferNoSchedule)));
             }),
             Self::KeepCordons => keep(&|old, new| new.cordoned |= old.cordoned),
             Self::KeepFinalizers => keep(&|old, new| {
@@ -62,9 +57,7 @@ impl Sabotage {
             (Self::DeleteInsteadOfEvicting, Action::EvictPod(pod)) => {
                 Action::DeletePod { grace: pod.grace_period, pod }
             }
-            (Self::SkipTheDrain, Action::DeleteClaim(claim)) => {
-                Action::DeleteMachine(crate::model::MachineRef::of(&claim))
-            }
+            (Self::SkipTheDrain, Action::DeleteClaim(claim)) => Action::DeleteMachine(MachineRef::of(&claim)),
             (Self::LaunchWithoutAToken, Action::Launch(mut request)) => {
                 request.claim_uid = now.to_string().into();
                 Action::Launch(request)

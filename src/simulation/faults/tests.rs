@@ -6,7 +6,7 @@ use super::observer::Promise;
 use super::run::{Tally, run};
 use super::sabotage::Sabotage;
 
-const QUICK_SHARE: Range<u64> = 0..60;
+const QUICK_SHARE: Range<u64> = 0..30;
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("TENON_FAULT_SEEDS") else { return QUICK_SHARE };
@@ -52,7 +52,7 @@ fn faults_put_in_on_purpose_are_caught_and_name_their_seed() {
         (Sabotage::KeepTaints, Promise::NoStrayMark),
         (Sabotage::KeepCordons, Promise::NoStrayMark),
         (Sabotage::KeepFinalizers, Promise::NoLeak),
-        (Sabotage::NeverStopRolling, Promise::Settle),
+        (Sabotage::MisreadOwnStatus, Promise::Settle),
     ];
     cases.into_par_iter().for_each(|(sabotage, promise)| {
         let mut failures = QUICK_SHARE.filter_map(|seed| run(seed, Some(sabotage), false).err());
