@@ -10,7 +10,7 @@ use crate::model::{Node, Plugin, Resources, Snapshot, Vacancy};
 /// With more sizes of pod than this, trying each on every node costs more than leaving nodes out saves.
 const MOST_SIZES: usize = 64;
 
-/// By name: the nodes that have room for one of the kinds, that are starting or leaving, or whose pods have rules
+/// By name: the nodes that have room for one of the kinds, that are starting, held or leaving, or whose pods have rules
 /// about others. `None` where the kinds' own rules may concern any node.
 pub(super) fn nodes_near<'a>(snapshot: &'a Snapshot, kinds: &[Kind<'_>]) -> Option<Vec<&'a Node>> {
     let sizes: BTreeSet<&Resources> = kinds.iter().map(|kind| &kind.class.requests).collect();
@@ -21,7 +21,9 @@ pub(super) fn nodes_near<'a>(snapshot: &'a Snapshot, kinds: &[Kind<'_>]) -> Opti
     least.cpu = sizes.iter().map(|size| size.cpu).min().unwrap_or(0);
     least.memory = sizes.iter().map(|size| size.memory).min().unwrap_or(0);
     let matters = |vacancy: &&Vacancy| {
-        vacancy.has_pod_terms || (least.fits_in(&vacancy.free) && sizes.iter().any(|size| size.fits_in(&vacancy.free)))
+        vacancy.has_pod_terms
+            || vacancy.node.is_held()
+            || (least.fits_in(&vacancy.free) && sizes.iter().any(|size| size.fits_in(&vacancy.free)))
     };
     let roomy = snapshot.tenancy().vacancies().values().filter(matters).map(|vacancy| &vacancy.node);
     let ids = snapshot.unsettled_claims().filter_map(|claim| claim.status.provider_id.as_ref());
