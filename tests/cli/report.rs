@@ -1,5 +1,6 @@
 //! The page that `tenon simulate --report` writes, as a real browser lays it out.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
@@ -22,9 +23,22 @@ const PROBE: &str = r#"<!DOCTYPE html><iframe src="page.html" width="1200"></ifr
     overflow: root.scrollWidth - root.clientWidth};
 }))); };</script>"#;
 
+/// From PATH or, for root on a fresh Debian machine, from its packages.
+fn chromium(is_root: bool) -> PathBuf {
+    let find =
+        || ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(|name| which::which(name).ok());
+    if find().is_none() && is_root && which::which("apt-get").is_ok() {
+        for words in ["update -q", "install -qy --no-install-recommends chromium"] {
+            let mut apt = Command::new("apt-get");
+            Outcome::from(apt.args(words.split(' ')).env("DEBIAN_FRONTEND", "noninteractive").output().unwrap()).text();
+        }
+    }
+    find().expect("put Chromium on PATH, or run .ci/run, which installs it")
+}
+
 fn render(scenario: &Scenario) -> Vec<Value> {
-    let found = ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(|name| which::which(name).ok());
-    let mut browser = Command::new(found.expect("Chromium is on PATH; .ci/run installs it"));
+    let is_root = std::os::unix::fs::MetadataExt::uid(&scenario.path("probe.html").metadata().unwrap()) == 0;
+    let mut browser = Command::new(chromium(is_root));
     browser.args([
         "--headless",
         "--disable-gpu",
@@ -34,7 +48,6 @@ fn render(scenario: &Scenario) -> Vec<Value> {
     ]);
     browser.args(["--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]);
     // Chromium refuses to start its sandbox as root.
-    let is_root = std::os::unix::fs::MetadataExt::uid(&scenario.path("probe.html").metadata().unwrap()) == 0;
     browser
         .args(is_root.then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}", scenario.path("profile").display()));
