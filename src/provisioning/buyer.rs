@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 use super::demand::Want;
 use super::market::{Market, Offers, Pick};
 use super::packing::{self, Effort};
-use super::pinning::{Pinner, Snag};
+use super::pinning::{Lean, Pinner, Snag};
 use super::quota::Quotas;
 use super::room::{Placed, Room};
 use super::shelf;
-use super::unit::Unit;
+use super::unit::{Unit, is_on_host};
 use crate::model::{
     CapacityType, Effect, PreferencePolicy, Price, Requirement, Resources, Settings, Symbol, Time, keys,
 };
@@ -42,8 +42,7 @@ pub struct Order {
     /// Buy from this pool alone.
     pub pool: Option<Symbol>,
     pub allow_spot: bool,
-    /// Keep pods in as few zones as their rules allow, rather than as many.
-    pub gather: bool,
+    pub lean: Lean,
     /// Pack as if every pod were this many percent larger, where the largest node allows.
     pub padding: i64,
     /// Only the price is wanted, so any offering at that price will do.
@@ -54,7 +53,7 @@ pub struct Order {
 
 impl Order {
     pub fn new(effort: Effort) -> Self {
-        Self { effort, pool: None, allow_spot: true, gather: false, padding: 0, is_quote: false, fewest: false }
+        Self { effort, pool: None, allow_spot: true, lean: Lean::default(), padding: 0, is_quote: false, fewest: false }
     }
 }
 
@@ -123,13 +122,13 @@ impl<'a> Buyer<'a> {
         for _ in 0..ROUNDS {
             let start = layout.checkpoint();
             let quotas = self.quotas.clone();
-            let mut pinner = Pinner::new(&quotas, order.gather);
+            let mut pinner = Pinner::new(&quotas, order.lean);
             let (mut sequence, snags) = self.settle(layout, wants, &open, room, &mut pinner, on_sale);
             layout.rewind(start);
             room.forget();
 
             let first_node = purchase.nodes.len();
-            let bundles = self.pack_by_priority(layout, wants, &pinner.units, order);
+            let bundles = self.pack_evenly(layout, wants, &pinner.units, order);
             let picks = if order.is_quote {
                 bundles.iter().map(|bundle| bundle.pick).collect()
             } else {
@@ -163,6 +162,34 @@ impl<'a> Buyer<'a> {
         }
         self.trim(layout, &mut purchase);
         purchase
+    }
+
+    /// Left to choose, the packer may spend a limit on one zone, whose pods a spread then refuses. Any start of the
+    /// order of pinning keeps the rules, so where the limits do not cover all units it takes the longest that they do.
+    fn pack_evenly(&mut self, layout: &Layout<'_>, wants: &[Want<'_>], units: &[Unit], order: &Order) -> Vec<Bundle> {
+        let housed = |bundles: &[Bundle]| bundles.iter().map(|bundle| bundle.units.len()).sum::<usize>();
+        let is_spread = |(_, kind): &(usize, KindId)| {
+            layout.kind(*kind).rules.spreads.iter().any(|rule| !is_on_host(layout, rule.tally))
+        };
+        let before = self.quotas.clone();
+        let bundles = self.pack_by_priority(layout, wants, units, order);
+        if housed(&bundles) == units.len() || !units.iter().flat_map(|unit| &unit.members).any(is_spread) {
+            return bundles;
+        }
+        let (mut best, mut covered, mut too_many) = ((bundles, self.quotas.clone()), 0, units.len());
+        let quick = Order { effort: Effort::Quick, ..order.clone() };
+        while too_many - covered > 1 {
+            let count = usize::midpoint(covered, too_many);
+            self.quotas = before.clone();
+            let bundles = self.pack_by_priority(layout, wants, &units[..count], &quick);
+            if housed(&bundles) == count {
+                (best, covered) = ((bundles, self.quotas.clone()), count);
+            } else {
+                too_many = count;
+            }
+        }
+        self.quotas = best.1;
+        best.0
     }
 
     /// Gives each pod a host in the room or a unit to be packed in. Returns the pods in the order of that, each with

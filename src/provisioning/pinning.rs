@@ -22,12 +22,20 @@ pub enum Snag {
     Topology(Misfit),
 }
 
+/// How to choose among domains that are equally good.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lean {
+    /// Keep pods in as few as their rules allow, rather than as many.
+    pub gather: bool,
+    /// How many to pass over before the first that is tried.
+    pub turn: usize,
+}
+
 pub struct Pinner<'q> {
     pub units: Vec<Unit>,
     pins: Vec<Pins>,
     quotas: &'q Quotas,
-    /// Keep pods in as few domains as their rules allow, rather than as many.
-    gather: bool,
+    lean: Lean,
     cheapest: FxHashMap<(Offers, Resources), Option<Pick>>,
     /// The units that hold a pod counted by each of the tallies on hosts.
     holders: FxHashMap<TallyId, Vec<usize>>,
@@ -36,12 +44,12 @@ pub struct Pinner<'q> {
 }
 
 impl<'q> Pinner<'q> {
-    pub fn new(quotas: &'q Quotas, gather: bool) -> Self {
+    pub fn new(quotas: &'q Quotas, lean: Lean) -> Self {
         Self {
             units: Vec::new(),
             pins: Vec::new(),
             quotas,
-            gather,
+            lean,
             cheapest: FxHashMap::default(),
             holders: FxHashMap::default(),
             taken: FxHashSet::default(),
@@ -151,7 +159,7 @@ impl<'q> Pinner<'q> {
         let domains = market.domains(layout, key);
         let probe = layout.probe(kind);
         let (mut best, mut snag) = (None, Snag::NoNode);
-        for &(domain, offers) in domains.iter() {
+        for &(domain, offers) in domains.iter().cycle().skip(self.lean.turn).take(domains.len()) {
             let mut offers = market.both(unit.offers, offers);
             let Some(mut pick) = self.cheapest(market, offers, &unit.demand) else { continue };
             if let Some(misfit) = probe.domain_misfit(key, domain) {
@@ -168,7 +176,7 @@ impl<'q> Pinner<'q> {
             }
             let counts =
                 tallies.iter().map(|id| domain.map_or(0, |domain| layout.topology().tallies[*id].count(domain)));
-            let rank = (market.rank(pick), if self.gather { 0 } else { counts.sum::<u32>() });
+            let rank = (market.rank(pick), if self.lean.gather { 0 } else { counts.sum::<u32>() });
             if best.as_ref().is_none_or(|(lowest, _)| rank < *lowest) {
                 best = Some((rank, (domain, offers)));
             }

@@ -8,13 +8,16 @@ use super::demand::{Need, Want, needs, prepare};
 use super::fallback::Headroom;
 use super::headroom::{self, BufferRoom};
 use super::packing::Effort;
+use super::pinning::Lean;
 use super::refusal::Refusal;
 use super::room::{Placed, Room, seat};
+use super::unit::is_on_host;
 use crate::model::{Launch, ObjectKey, Pod, Price, Settings, Snapshot, Symbol, Time};
-use crate::scheduling::{Host, HostId, Layout, Reach, Standing};
+use crate::scheduling::{Host, HostId, Layout, Reach, Rules, Standing};
 
-/// Up to this many pods, a batch is also packed with its zone spreads at their loosest.
+/// Up to this many pods, a batch with zone rules is tried from each of this many zones, as many as a region has.
 const SMALL_BATCH: usize = 300;
+const TURNS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provisioning {
@@ -125,7 +128,8 @@ fn launches_nothing(snapshot: &Snapshot, settings: &Settings, pod: &Pod) -> Opti
     snapshot.rejections.get(&pod.key).filter(|rejection| rejection.repeated).map(|_| Refusal::RejectedByScheduler)
 }
 
-/// A few replicas that may be uneven across zones can often share a node. They do so only where that is cheaper.
+/// Zones are given out one pod at a time, so an early choice may cost a node or shut a later pod out. A small batch
+/// with zone rules is therefore tried in several ways, and the one that places most, and then costs least, is taken.
 fn cheapest_purchase<'a>(
     buyer: &mut Buyer<'a>,
     layout: &mut Layout<'a>,
@@ -133,18 +137,24 @@ fn cheapest_purchase<'a>(
     open: Vec<usize>,
     room: &Room,
 ) -> Purchase {
-    let loose = |want: &usize| layout.kind(wants[*want].kinds[0]).rules.spreads.iter().any(|rule| rule.max_skew > 1);
     let mut order = Order::new(Effort::Full);
-    if open.len() <= SMALL_BATCH && open.iter().any(loose) {
+    let has_choice = |want: &usize| {
+        let kind = layout.kind(wants[*want].kinds[0]);
+        let Rules { affinity, anti_affinity, spreads, .. } = &kind.rules;
+        spreads.iter().any(|rule| rule.max_skew > 1)
+            || affinity.iter().chain(anti_affinity).any(|tally| !is_on_host(layout, *tally))
+    };
+    if open.len() <= SMALL_BATCH && open.iter().any(has_choice) {
         let (start, quotas) = (layout.checkpoint(), buyer.quotas.clone());
-        let [spread, gathered] = [false, true].map(|gather| {
-            let purchase =
-                buyer.buy(layout, wants, open.clone(), &mut room.clone(), &Order { gather, ..order.clone() });
+        let outcome = |lean: &Lean| {
+            let trial = Order { lean: *lean, is_quote: true, ..Order::new(Effort::Quick) };
+            let purchase = buyer.buy(layout, wants, open.clone(), &mut room.clone(), &trial);
             layout.rewind(start);
             buyer.quotas = quotas.clone();
             (purchase.failed.len(), purchase.price)
-        });
-        order.gather = gathered < spread;
+        };
+        let leans = (0..TURNS).flat_map(|turn| [false, true].map(|gather| Lean { gather, turn }));
+        order.lean = leans.min_by_key(outcome).unwrap_or_default();
     }
     buyer.buy(layout, wants, open, &mut room.clone(), &order)
 }

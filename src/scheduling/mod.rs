@@ -18,7 +18,7 @@ pub use daemons::{Daemon, daemons};
 pub use estimate::Estimates;
 pub use filter::Misfit;
 pub use host::{Host, HostId, Standing};
-pub use kind::{Kind, KindId};
+pub use kind::{Kind, KindId, Rules};
 pub use layout::{Layout, Reach};
 pub use score::sample_size;
 pub use topology::{DomainId, HOST_KEY, KeyId, TallyId};

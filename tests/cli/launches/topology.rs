@@ -177,3 +177,35 @@ fn a_spread_works_over_hosts_capacity_types_and_a_pools_own_label() {
     );
     assert_eq!(over("rack", "").codes(), ["TopologySpread"; 4]);
 }
+
+fn zone_term(rule: &str, app: &str) -> String {
+    let term = format!("{{topologyKey: topology.kubernetes.io/zone, labelSelector: {{matchLabels: {{app: {app}}}}}}}");
+    format!("affinity: {{{rule}: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}")
+}
+
+#[test]
+fn a_limit_is_shared_between_the_zones_of_a_hard_spread() {
+    let spread = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, \
+                  whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]";
+    for (limit, placed) in [("cpu: 6", 6), ("cpu: 12", 12), ("nodes: 3", 24)] {
+        let cluster = node_pool("default", &format!("limits: {{{limit}}}")) + &deployment("web", 48, "cpu: 1", spread);
+        assert_eq!(Scenario::new(cluster).plan()["unschedulable"].as_array().unwrap().len(), 48 - placed, "{limit}");
+    }
+}
+
+#[test]
+fn the_zone_of_an_early_pod_does_not_shut_a_later_one_out() {
+    let mut cases = vec![
+        deployment("a", 3, "cpu: 200m", &zone_term("podAntiAffinity", "b")) + &deployment("b", 1, "cpu: 100m", ""),
+    ];
+    for zone in ["zone-a", "zone-b", "zone-c"] {
+        for rule in ["podAffinity", "podAntiAffinity"] {
+            let tied = format!("nodeSelector: {{topology.kubernetes.io/zone: {zone}}}, {}", zone_term(rule, "a"));
+            cases.push(deployment("a", 1, "cpu: 200m", "") + &deployment("b", 1, "cpu: 100m", &tied));
+        }
+    }
+    for case in cases {
+        let plan = Scenario::new(node_pool("default", "") + &case).plan();
+        assert_eq!(plan["unschedulable"], serde_json::json!([]), "{case}");
+    }
+}
