@@ -61,7 +61,7 @@ fn the_deadline_overrides_budgets_and_waits_for_protected_pods(scene: &Scene) {
     scene.expect_breaches(&[Rule::Budget]);
 }
 
-/// The replacement's room for the database stands idle, which consolidation must not take for waste.
+/// No room is bought for the database until it can be evicted, since that may be never.
 fn a_pdb_that_never_allows_costs_one_replacement(scene: &Scene) {
     let workloads = scene.deployment("web", 5, "300m", "")
         + &scene.deployment("db", 1, "1500m", "")
@@ -78,5 +78,5 @@ fn a_pdb_that_never_allows_costs_one_replacement(scene: &Scene) {
     scene.kubectl("delete pdb/db");
     scene.wait_until_gone(&nodes);
     scene.wait_for_pods(6);
-    assert_eq!(scene.launches(), 2);
+    assert_eq!(scene.launches(), 3);
 }
