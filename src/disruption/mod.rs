@@ -29,3 +29,4 @@ pub use headroom::plan;
 pub use obstacle::Obstacle;
 pub use planner::{Blocked, Disruption, PoolBudget};
 pub use recheck::recheck;
+pub use surplus::surplus_claims;

@@ -11,6 +11,8 @@ use crate::provisioning::Refusal;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     Leaving,
+    /// Its static pool is about to delete it.
+    Surplus,
     /// Its claim or its pool is missing or cannot be read, for this cause.
     Unreadable(String),
     NotInitialized,
@@ -87,6 +89,7 @@ impl Obstacle {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Leaving => "Leaving",
+            Self::Surplus => "Surplus",
             Self::Unreadable(_) => "Unreadable",
             Self::NotInitialized => "NotInitialized",
             Self::NotReady => "NotReady",
@@ -165,6 +168,9 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let at = |time: &Time| time.format("%FT%TZ");
         match self {
+            Self::Surplus => {
+                write!(f, "Its pool has more nodes than spec.replicas, so it is deleted whatever the budgets.")
+            }
             Self::Leaving => write!(f, "It is already being disrupted or deleted."),
             Self::Unreadable(cause) => write!(f, "It is left alone until this is fixed: {cause}."),
             Self::NotInitialized => write!(f, "It is not initialized yet."),

@@ -62,12 +62,13 @@ struct Pass<'a> {
 
 pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time, provisioning: &Provisioning) -> Disruption {
     let context = Context::new(snapshot, settings, now);
-    let mut plan = Disruption { surplus: surplus::surplus(&context), ..Disruption::default() };
+    let mut plan = Disruption { surplus: surplus::surplus_claims(snapshot, settings, now), ..Disruption::default() };
     let mut candidates = Vec::new();
     for claim in snapshot.claims().values().filter(|claim| settings.foreign_classes || claim.spec.is_served()) {
         let Some(node) = snapshot.node_of(claim).filter(|node| !node.is_virtual()) else { continue };
-        let leaving = claim.is_leaving() || node.deleted.is_some() || plan.surplus.contains(&claim.name);
-        match if leaving { Err(Obstacle::Leaving) } else { Candidate::new(&context, claim, node) } {
+        let leaving = (claim.is_leaving() || node.deleted.is_some()).then_some(Obstacle::Leaving);
+        let going = leaving.or_else(|| plan.surplus.contains(&claim.name).then_some(Obstacle::Surplus));
+        match going.map_or_else(|| Candidate::new(&context, claim, node), Err) {
             Ok(candidate) => candidates.push(candidate),
             Err(obstacle) => plan.blocked.push(Blocked {
                 claim: claim.name.clone(),
@@ -94,13 +95,14 @@ impl<'a> Pass<'a> {
         let (overdue, all_due) = self.find_due();
         let mut due = all_due.clone();
         due.retain(|due| {
-            !overdue.iter().any(|overdue| overdue.candidate == due.candidate) && !self.hinder(due.candidate, due.reason)
+            // Both are asked, so that every obstacle is on record.
+            !overdue.iter().any(|overdue| overdue.candidate == due.candidate)
+                && !(self.hinder(due.candidate, due.reason) | self.restrain(due.candidate, due.reason))
         });
         let consolidatable: Vec<usize> =
             (0..self.candidates.len()).filter(|index| !self.hinder_consolidation(*index)).collect();
         let (empty, mut underused): (Vec<usize>, Vec<usize>) =
             consolidatable.into_iter().partition(|index| self.candidates[*index].pods.is_empty());
-        due.retain(|due| !self.restrain(due.candidate, due.reason));
         underused.retain(|index| !self.context.settings.defers_search && !self.restrain(*index, Reason::Underutilized));
 
         // A layout is the costly part of a pass, and a quiet fleet, or one whose budgets are spent, needs none.
@@ -222,7 +224,12 @@ impl<'a> Pass<'a> {
         let candidate = &self.candidates[index];
         let unready = (candidate.claim.is_initialized() && !candidate.node.is_ready()).then_some(Obstacle::NotReady);
         let found = candidate.policy_bar().map_or_else(|| candidate.waits(&self.context), |bar| vec![bar]);
-        self.ledger.block(index, unready.into_iter().chain(found)) || hindered
+        let has_budget = candidate.policy_bar().is_none();
+        let hindered = self.ledger.block(index, unready.into_iter().chain(found)) || hindered;
+        if hindered && has_budget {
+            self.restrain(index, reason);
+        }
+        hindered
     }
 
     fn restrain(&mut self, index: usize, reason: Reason) -> bool {

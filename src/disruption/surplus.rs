@@ -1,11 +1,9 @@
 //! Which nodes a static pool gives up when it has more than its replicas.
 
-use super::candidate::Context;
-use crate::model::{Claim, Replaces, Symbol, keys};
+use crate::model::{Claim, Replaces, Settings, Snapshot, Symbol, Time, keys};
 
 /// The claims to delete: the unlaunched first, then those with fewest pods, and the protected last.
-pub fn surplus(context: &Context<'_>) -> Vec<Symbol> {
-    let Context { snapshot, settings, now, .. } = *context;
+pub fn surplus_claims(snapshot: &Snapshot, settings: &Settings, now: Time) -> Vec<Symbol> {
     let mut surplus = Vec::new();
     for pool in snapshot.pools.values().filter(|pool| settings.gates.static_capacity && pool.fault.is_none()) {
         let Some(replicas) = pool.replicas else { continue };

@@ -144,3 +144,13 @@ fn allowances_are_by_reason_and_null_where_no_budget_applies() {
         json!({"Empty": null, "Underutilized": null, "Drifted": 5, "Expired": null, "Unhealthy": null})
     );
 }
+
+#[test]
+fn a_protected_node_also_shows_the_budget_that_would_hold_it() {
+    for (_, template, disruption) in CAUSES {
+        let frozen = pool(template, &format!("budgets: [{{nodes: '0'}}], {disruption}"));
+        let explained = Scenario::new(frozen + &lone_node("", PROTECTED)).ask("explain node a -o json").text();
+        assert_contains(&explained, "DoNotDisruptPod");
+        assert_contains(&explained, "BudgetSpent");
+    }
+}

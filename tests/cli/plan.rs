@@ -121,4 +121,16 @@ fn an_edit_outside_the_template_drifts_nothing() {
 fn an_edit_that_leaves_pods_no_node_names_them() {
     let scenario = with_edit("template: {spec: {taints: [{key: team, effect: NoSchedule}]}}");
     assert_contains(&scenario.ask("plan --base running.yaml").text(), "It leaves no node for 2 pods: default/web-1");
+    let edit = &scenario.ask("plan --base running.yaml -o json").json()["edit"];
+    assert_eq!([&edit["costBefore"], &edit["costAfter"]], [0.72, 0.72]);
+}
+
+#[test]
+fn an_edit_that_lowers_replicas_shows_the_node_that_goes_and_the_saving() {
+    let nodes = node("n1", "default", "large", "", "") + &node("n2", "default", "large", "", "");
+    let scenario = Scenario::new(node_pool("default", "replicas: 1"))
+        .file("running.yaml", node_pool("default", "replicas: 2") + &nodes);
+    let plan = scenario.ask("plan --base running.yaml -o json").json();
+    assert_eq!(column(&plan["blocked"], "code"), ["Surplus", "StaticPool"]);
+    assert_eq!([&plan["edit"]["costBefore"], &plan["edit"]["costAfter"]], [0.72, 0.36]);
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::cli::input::Input;
-use crate::disruption::drift;
+use crate::disruption::{self, drift};
 use crate::model::{Change, Claim, ObjectKey, Phase, Pod, Price, Snapshot, Symbol};
 use crate::provisioning;
 
@@ -18,7 +18,7 @@ pub struct Effect {
     pub stranded: Vec<ObjectKey>,
     /// Of all managed nodes, with the pending pods served.
     pub cost_before: Price,
-    /// The same with the drifted nodes replaced.
+    /// The same with the drifted nodes replaced, where they can be, and static pools at their replicas.
     pub cost_after: Price,
 }
 
@@ -32,14 +32,21 @@ pub struct DriftedRow {
 pub fn effect(unedited: &Snapshot, input: &Input) -> Effect {
     let Input { snapshot, settings, now, .. } = input;
     let drift_in = |snapshot: &Snapshot, name| drift::detect(snapshot, settings, snapshot.claims().get(name)?, *now);
-    let (mut rolled, mut drifted) = (snapshot.clone(), Vec::new());
+    let (mut going, mut drifted) = (Vec::new(), Vec::new());
     for claim in snapshot.claims().values().filter(|claim| drift_in(unedited, &claim.name).is_none()) {
         if let Some(drift) = drift_in(snapshot, &claim.name) {
             let node = snapshot.node_of(claim).map_or(&claim.name, |node| &node.name).clone();
             drifted.push(DriftedRow { node, code: drift.reason(), reason: drift.to_string() });
-            remove(&mut rolled, claim);
+            going.push(claim);
         }
     }
+    let surplus = disruption::surplus_claims(snapshot, settings, *now);
+    going.extend(surplus.iter().filter_map(|name| snapshot.claims().get(name)));
+    let without = |going: &[&Arc<Claim>]| {
+        let mut rolled = snapshot.clone();
+        going.iter().for_each(|claim| remove(&mut rolled, claim));
+        rolled
+    };
     let outcome = |snapshot: &Snapshot| {
         let plan = provisioning::plan(snapshot, settings, *now);
         let staying = snapshot.claims().values().filter(|claim| !claim.is_leaving());
@@ -47,8 +54,17 @@ pub fn effect(unedited: &Snapshot, input: &Input) -> Effect {
             staying.filter_map(|claim| snapshot.price_of(claim)).chain(plan.launches.iter().map(|new| new.price));
         (prices.sum(), plan.unschedulable.into_iter().map(|refused| refused.pod).collect::<Vec<_>>())
     };
-    let ((cost_before, refused_before), (cost_after, mut stranded)) = (outcome(unedited), outcome(&rolled));
+    let ((cost_before, refused_before), (mut cost_after, mut stranded)) =
+        (outcome(unedited), outcome(&without(&going)));
     stranded.retain(|pod| refused_before.binary_search(pod).is_err());
+    if !stranded.is_empty() {
+        // A drifted node whose pods have nowhere to go stays, and is still paid for.
+        let pods = |claim: &Claim| snapshot.node_of(claim).map_or(&[][..], |node| snapshot.pods_on(&node.name));
+        going.retain(|claim| {
+            surplus.contains(&claim.name) || !pods(claim).iter().any(|pod| stranded.contains(&pod.key))
+        });
+        cost_after = outcome(&without(&going)).0;
+    }
     Effect { drifted, stranded, cost_before, cost_after }
 }
 
