@@ -171,14 +171,17 @@ fn protection_that_comes_during_a_boot_ends_the_move(scene: &Scene) {
     });
 }
 
-/// A pod that tolerates the taint may be scheduled there at any time. A finalizer keeps the drain from ending first.
+/// A pod that tolerates the taint may be scheduled there at any time. A slow pod keeps the drain from ending first.
 fn a_protected_pod_that_lands_during_the_drain_keeps_the_machine(scene: &Scene) {
-    let nodes = scene.start_full(1, "metadata: {finalizers: [example.com/slow]}");
+    let nodes = scene.start_full(
+        1,
+        "metadata: {annotations: {tenon.dev/simulated-stop-after: 1h}}, spec: {terminationGracePeriodSeconds: 3600}",
+    );
     let slow = format!("pod/{}", name(&scene.pods()[0]));
     scene.drift("");
     eventually("the drain has begun", || scene.pods().iter().any(is_deleted));
     land(scene, &nodes[0], PROTECTED, "tolerations: [{operator: Exists}]");
-    scene.patch(&slow, "metadata: {finalizers: null}");
+    scene.kubectl(&format!("delete {slow} --force --grace-period=0"));
     scene.wait_for_obstacle("DoNotDisruptPod", "/late");
     goes_after(scene, &nodes, &format!("annotate pod/late {ANNOTATION}-"));
 }
