@@ -142,7 +142,8 @@ fn a_pod_that_lands_just_after_the_taint_keeps_the_node(scene: &Scene) {
     for (suffix, metadata, cause) in [("protected", PROTECTED, ANNOTATION), ("plain", "", "only when empty")] {
         let scene = scene.sibling(suffix);
         let nodes = scene.start_empty(1);
-        scene.consolidate("");
+        // Or the plain pod would rightly be moved to another scenario's node next.
+        scene.consolidate("consolidationPolicy: WhenEmpty");
         eventually_eq("the number of tainted nodes", 1, || scene.fenced());
         land(&scene, &nodes[0], metadata, "");
         backs_out(&scene, cause);
