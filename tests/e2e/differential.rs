@@ -268,7 +268,7 @@ impl<'v> Court<'v> {
             let api = self.api("v1", "Pod", &pod["metadata"]["namespace"]);
             api.delete(name(pod), &Default::default()).await.unwrap();
         };
-        self.runtime.block_on(stream::iter(&refused).for_each_concurrent(8, |pod| delete(pod)));
+        self.runtime.block_on(stream::iter(&refused).for_each_concurrent(8, delete));
     }
 
     /// Plays the CSI provisioner for the claims whose node the scheduler has chosen.

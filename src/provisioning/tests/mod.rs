@@ -97,8 +97,7 @@ fn whatever_a_claim_allows_holds_its_pods_and_stays_within_its_pool() {
             );
 
             let (cores, nodes) = worst.entry(name(pool)).or_default();
-            (*cores, *nodes) =
-                (*cores + offerings.iter().map(|offering| cores_of(offering)).max().unwrap(), *nodes + 1);
+            (*cores, *nodes) = (*cores + offerings.iter().map(cores_of).max().unwrap(), *nodes + 1);
             let limit = |resource: &str| pool["spec"]["limits"][resource].as_i64().unwrap_or(i64::MAX);
             assert!(*cores <= limit("cpu") && *nodes <= limit("nodes"));
             choices.push(offerings);
@@ -174,7 +173,7 @@ fn steering_binds_only_what_the_scheduler_would_admit_and_ends_with_every_planne
                 assert!(held.contains(binding.node.as_str()));
                 assert_eq!(bind(&mut objects, &binding.pod.to_string(), &binding.node), None, "{binding:?}");
             }
-            held.retain(|node| !steering.release.iter().any(|own| own == &node.as_str()));
+            held.retain(|node| !steering.release.iter().any(|own| own == node.as_str()));
             let scheduled = schedule(case, &mut objects, &held);
             if coming.is_empty() && steering == Default::default() && scheduled == 0 {
                 break;
