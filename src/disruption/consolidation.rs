@@ -18,8 +18,12 @@ const GROUP_SIZES: [usize; 9] = [2, 3, 4, 5, 6, 8, 12, 20, 40];
 const PAIRINGS: usize = 6;
 /// How many of the next most wasteful nodes those partners come from.
 const PARTNERS: usize = 100;
-/// What one pass may spend: pods in the groups that it prices, and steps of replay.
+/// What one pass may spend: pods in the groups that it prices.
 const GROUPED_PODS: usize = 40_000;
+/// Lone nodes go through the packer, most wasteful first, until they have had this many pods. The rest are priced
+/// against one replacement only.
+const PACKED_PODS: usize = 8_000;
+/// The steps of replay that one pass may spend.
 const REPLAY_STEPS: usize = 100_000_000;
 
 struct Consolidator<'p, 'a> {
@@ -31,6 +35,7 @@ struct Consolidator<'p, 'a> {
     /// By want: the least that room for it costs on any new node.
     least_prices: Vec<f64>,
     grouped_pods: usize,
+    packed_pods: usize,
 }
 
 /// `open` are the candidates that nothing but their placement and the budgets can keep.
@@ -55,6 +60,8 @@ pub fn consolidate<'a>(
     relocator.holes.order_by(|host| ranks[host]);
     relocator.holes.steps = 0;
 
+    // Looking at every node of a large fleet takes its share of the pass.
+    let grouped_pods = (relocator.wants.len() / 5).min(GROUPED_PODS * 3 / 4);
     let mut this = Consolidator {
         context,
         candidates,
@@ -62,7 +69,8 @@ pub fn consolidate<'a>(
         ledger,
         scales: Scales::new(context.settings, candidates),
         least_prices,
-        grouped_pods: 0,
+        grouped_pods,
+        packed_pods: 0,
     };
     for &index in &open {
         if this.bar(index).is_none() {
@@ -163,12 +171,19 @@ impl Consolidator<'_, '_> {
                 Err(obstacle) if group.len() > 1 || obstacle == Obstacle::NoCheaperPlacement => return Err(obstacle),
                 _ => {}
             }
-            let gain = relocator.quote(&left, &order).and_then(|price| self.scales.gain(&members, price));
+            self.packed_pods += if group.len() == 1 { left.len() } else { 0 };
+            let is_rough = group.len() == 1 && !left.is_empty() && self.packed_pods > PACKED_PODS;
+            let mut quote = |order: &Order| {
+                let kinds = left.iter().map(|pod| pod.kind);
+                let single = is_rough.then(|| relocator.buyer.single_price(&relocator.layout, kinds, order)).flatten();
+                single.map_or_else(|| relocator.quote(&left, order), Ok)
+            };
+            let gain = quote(&order).and_then(|price| self.scales.gain(&members, price));
             let with_spot = Order { allow_spot: true, ..order.clone() };
             if gain.is_err()
                 && !order.allow_spot
                 && group.len() == 1
-                && relocator.quote(&left, &with_spot).is_ok_and(|price| self.scales.gain(&members, price).is_ok())
+                && quote(&with_spot).is_ok_and(|price| self.scales.gain(&members, price).is_ok())
             {
                 return Err(Obstacle::SpotToSpot);
             }

@@ -1,14 +1,14 @@
 //! The least that any set of nodes for some pods could cost.
 
-use super::buyer::Buyer;
+use super::buyer::{Buyer, Order};
 use super::demand::{Need, Want, prepare};
 use super::market::Market;
 use super::packing::{self, Effort};
 use super::quota::Quotas;
 use super::shelf::{self, Shelf};
 use super::unit::Unit;
-use crate::model::{Pod, Price, Settings, Snapshot, Time};
-use crate::scheduling::{Layout, Reach};
+use crate::model::{Pod, Price, Resources, Settings, Snapshot, Time};
+use crate::scheduling::{KindId, Layout, Reach};
 
 /// A true lower bound on the hourly price of new nodes for all those of the pods that fit some offering. It holds
 /// for any pool's offerings, whatever the weights, the limits, the stock and the rules between pods.
@@ -28,6 +28,22 @@ pub fn fleet_bound<'a>(
 }
 
 impl Buyer<'_> {
+    /// The price of the cheapest single node with room for pods of these kinds, whatever their rules about each other.
+    pub fn single_price(
+        &mut self,
+        layout: &Layout<'_>,
+        kinds: impl Iterator<Item = KindId>,
+        order: &Order,
+    ) -> Option<Price> {
+        let (mut offers, mut load) = (self.on_sale(order), Resources::default());
+        for kind in kinds {
+            let own = self.market.for_kind(layout, kind);
+            offers = self.market.both(offers, own);
+            load += &self.market.demand(layout.kind(kind));
+        }
+        self.market.cheapest(offers, &load, &self.quotas).map(|pick| self.market.price(pick))
+    }
+
     /// A price for each of the pods, such that no new nodes for any of them cost less than their prices' sum.
     pub fn least_prices(&mut self, layout: &Layout<'_>, wants: &[Want<'_>]) -> Vec<f64> {
         let shelf = loosest_shelf(&mut self.market, layout, wants);
