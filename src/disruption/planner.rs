@@ -10,7 +10,7 @@ use super::obstacle::Obstacle;
 use super::relocation::Relocator;
 use super::rollout::{self, Due};
 use super::{drift, expiry, repair, surplus};
-use crate::model::{Claim, Move, Reason, Settings, Snapshot, Span, Symbol, Time};
+use crate::model::{ARRIVAL_TIME, Claim, Move, Reason, Settings, Snapshot, Span, Symbol, Time};
 use crate::provisioning::Provisioning;
 
 /// When a pass that ran out of steps is due again.
@@ -106,11 +106,15 @@ impl<'a> Pass<'a> {
         underused.retain(|index| !self.context.settings.defers_search && !self.restrain(*index, Reason::Underutilized));
 
         // A layout is the costly part of a pass, and a quiet fleet, or one whose budgets are spent, needs none.
-        let any_leaving =
-            self.context.snapshot.claims().values().any(|claim| claim.is_leaving() && !self.is_vacant(claim));
+        let Context { snapshot, now, .. } = self.context;
+        let arrivals_end =
+            snapshot.arriving_pods(now).filter_map(|pod| pod.created.checked_add_signed(ARRIVAL_TIME)).min();
+        self.wake_ups.extend(arrivals_end);
+        let any_on_their_way = arrivals_end.is_some()
+            || snapshot.unsettled_claims().any(|claim| claim.is_leaving() && !self.is_vacant(claim));
         let movable: BTreeSet<usize> =
             overdue.iter().chain(&due).map(|due| due.candidate).chain(underused.iter().copied()).collect();
-        let needs_layout = !movable.is_empty() || (any_leaving && !empty.is_empty());
+        let needs_layout = !movable.is_empty() || (any_on_their_way && !empty.is_empty());
         let mut relocator =
             needs_layout.then(|| Relocator::new(&self.context, &self.candidates, |index| movable.contains(&index)));
         let (repairs, rollouts): (Vec<Due>, Vec<Due>) =
@@ -131,8 +135,7 @@ impl<'a> Pass<'a> {
             self.roll(relocator, &rollouts);
             underused.retain(|index| !self.ledger.is_taken(*index) && !self.restrain(*index, Reason::Underutilized));
             if !underused.is_empty() {
-                // Between an eviction and its successor nothing else says that a replacement's room is spoken for.
-                let snapshot = self.context.snapshot;
+                // A replacement's room is spoken for until its move has ended.
                 let reserved =
                     self.candidates.iter().zip(&relocator.homes).filter(|(own, _)| own.is_replacement(snapshot));
                 relocator.shunned.extend(reserved.map(|(_, (host, _))| *host));
@@ -223,8 +226,9 @@ impl<'a> Pass<'a> {
         let hindered = self.hinder(index, reason);
         let candidate = &self.candidates[index];
         let unready = (candidate.claim.is_initialized() && !candidate.node.is_ready()).then_some(Obstacle::NotReady);
-        let found = candidate.policy_bar().map_or_else(|| candidate.waits(&self.context), |bar| vec![bar]);
-        let has_budget = candidate.policy_bar().is_none();
+        let bar = candidate.policy_bar();
+        let has_budget = bar.is_none();
+        let found = bar.map_or_else(|| candidate.waits(&self.context), |bar| vec![bar]);
         let hindered = self.ledger.block(index, unready.into_iter().chain(found)) || hindered;
         if hindered && has_budget {
             self.restrain(index, reason);

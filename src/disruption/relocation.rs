@@ -8,16 +8,13 @@ use rustc_hash::FxHashMap;
 use super::candidate::{Candidate, Context};
 use super::obstacle::Obstacle;
 use super::replay::{Arrival, Holes};
-use crate::model::{Claim, Intent, Launch, Phase, Pod, PodClass, Price, Resources, Shared, Snapshot, Span};
+use crate::model::{Claim, Intent, Launch, PodClass, Price, Resources, Shared, Snapshot};
 use crate::provisioning::{Buyer, Headroom, Need, Order, Placed, Purchase, Room, Want, needs, prepare, seat};
 use crate::scheduling::{Host, HostId, KindId, Layout, Reach, Standing};
 
 /// Moves that run together compete for room, so each is replayed with the pods of those before it. This bounds
 /// those pods times the hosts; in a large cluster they hardly meet.
 const JOINT_REPLAY: usize = 40_000;
-/// A pod that the scheduler has not tried yet takes room for this long. One that waits longer is gated, or has no
-/// scheduler.
-const QUEUE_TIME: Span = Span::minutes(1);
 
 /// How to share the pods between the room that there is and new nodes. Later ways cost more and survive more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,10 +87,9 @@ impl<'a> Relocator<'a> {
             .enumerate()
             .filter(|(index, _)| movable(*index))
             .flat_map(|(_, candidate)| &candidate.pods);
-        let is_due = |pod: &&Pod| pod.phase == Phase::Queued && pod.is_movable() && now - pod.created < QUEUE_TIME;
-        let queued = snapshot.unbound_pods().map(|pod| &**pod).filter(is_due).map(|pod| (pod, Need::Moving));
+        let arriving = snapshot.arriving_pods(now).map(|pod| (pod, Need::Moving));
         let pods =
-            needs(snapshot, now).into_iter().chain(queued).chain(trials.map(|pod| (*pod, Need::Trial))).collect();
+            needs(snapshot, now).into_iter().chain(arriving).chain(trials.map(|pod| (*pod, Need::Trial))).collect();
         let (mut layout, wants) = prepare(snapshot, settings, Reach::Cluster, pods);
         let mut buyer = Buyer::new(&mut layout, &wants, settings, now);
         restore_launches(snapshot, &mut buyer, &mut layout);

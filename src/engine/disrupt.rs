@@ -55,6 +55,7 @@ impl Engine {
             }
         }
         self.agenda.cancel(&Task::Disrupt);
+        self.snapshot.successors.forget_overdue(now);
         self.disrupter.rests_until = now + self.options.pacing.disruption.max(Span::milliseconds(1));
         let settings = Settings { defers_search: now < self.disrupter.next_search, ..self.options.settings.clone() };
         if settings.defers_search {

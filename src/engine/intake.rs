@@ -198,6 +198,7 @@ impl Engine {
             return;
         }
         let before = old.as_ref().filter(|old| new.as_ref().is_some_and(|new| new.uid == old.uid));
+        self.follow_succession(old.as_deref(), new.as_deref(), now);
         if let Some((before, new)) = before.zip(new.as_ref()) {
             if **before == (Pod { version: before.version, ..Pod::clone(new) }) {
                 return;
@@ -225,6 +226,19 @@ impl Engine {
             pod.node.iter().for_each(|node| self.revisit_node(node));
         }
         self.plans_are_stale(now);
+    }
+
+    fn follow_succession(&mut self, old: Option<&Pod>, new: Option<&Pod>, now: Time) {
+        let same = new.filter(|new| old.is_some_and(|old| old.uid == new.uid));
+        let left =
+            old.filter(|old| old.is_movable() && same.is_none_or(|new| new.deleted.is_some() && !new.is_movable()));
+        let claim = left.and_then(|pod| self.snapshot.claim_of(self.snapshot.nodes().get(pod.node.as_ref()?)?));
+        if let Some(evicted) = left.filter(|_| claim.is_some_and(|claim| claim.deleted.is_some())) {
+            self.snapshot.successors.expect(evicted, now);
+        }
+        if let Some(new) = new.filter(|_| same.is_none()) {
+            self.snapshot.successors.arrived(new);
+        }
     }
 
     fn note_pod_event(&mut self, pod: &Pod, now: Time) {

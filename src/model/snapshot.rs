@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    Attachment, Buffer, Catalog, Claim, CsiNode, DaemonSet, Gates, Labels, LimitRange, Node, NodeClass, NodeSpec,
-    ObjectKey, Overlaid, Overlay, Pdb, Pod, Pool, Price, Profile, Resources, SchedulerConfiguration, Selector,
-    Shortage, Stamp, StorageClass, Symbol, Tenancy, Time, Volume, VolumeClaim, keys,
+    ARRIVAL_TIME, Attachment, Buffer, Catalog, Claim, CsiNode, DaemonSet, Gates, Labels, LimitRange, Node, NodeClass,
+    NodeSpec, ObjectKey, Overlaid, Overlay, Pdb, Phase, Pod, Pool, Price, Profile, Resources, SchedulerConfiguration,
+    Selector, Shortage, Stamp, StorageClass, Successors, Symbol, Tenancy, Time, Volume, VolumeClaim, keys,
 };
 
 /// An object's new state under its name, or `None` once it is gone.
@@ -81,6 +81,7 @@ pub struct Snapshot {
     pub shortages: Vec<Shortage>,
     /// By pending pod.
     pub rejections: BTreeMap<ObjectKey, Rejection>,
+    pub successors: Successors,
     /// By pool and instance type. An entry outlives its node, or a type that proved too small would be bought again.
     pub measurements: BTreeMap<(Symbol, Symbol), Measurement>,
     claims: BTreeMap<Symbol, Arc<Claim>>,
@@ -245,6 +246,12 @@ impl Snapshot {
 
     pub fn unbound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.unbound_pods.values()
+    }
+
+    /// The pods that are about to need a node: those that the scheduler has yet to try, and those yet to be made.
+    pub fn arriving_pods(&self, now: Time) -> impl Iterator<Item = &Pod> {
+        let unbound = self.unbound_pods().map(|pod| &**pod).chain(self.successors.iter());
+        unbound.filter(move |pod| pod.phase == Phase::Queued && pod.is_movable() && now - pod.created < ARRIVAL_TIME)
     }
 
     pub fn tenancy(&self) -> &Tenancy {

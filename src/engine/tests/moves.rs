@@ -3,8 +3,8 @@ use std::sync::Arc;
 use super::world::{World, replica};
 use crate::lifecycle::{Action, DISRUPTABLE, EventReason, Outcome};
 use crate::model::{
-    Change, Claim, Hold, Intent, MoveBackoff, NodeClass, NodeLimit, Owner, Pod, Protection, Replaces, Span, Status,
-    Taint, UndidMove, Wait, keys,
+    Change, Claim, Hold, Intent, MoveBackoff, NodeClass, NodeLimit, Owner, Phase, Pod, Protection, Replaces, Span,
+    Status, Taint, UndidMove, Wait, keys,
 };
 
 fn protect(world: &mut World, workload: &str) {
@@ -209,6 +209,41 @@ fn a_node_bought_for_pods_that_a_consolidation_stranded_says_so() {
         world.run_until(|world| world.server.bought == 3);
         assert_eq!(world.claims().iter().any(|claim| claim.annotations.has::<UndidMove>()), !grows);
     }
+}
+
+/// A drifted node is replaced and gone, and its evicted pod has no successor yet.
+fn await_a_successor() -> (World, Pod) {
+    let mut world = World::running(&[replica("web", 1500)], |_| {});
+    let evicted = world.pod("web");
+    world.meddle(|server, action| {
+        let Action::EvictPod(pod) = action else { return None };
+        server.store(Change::Pod(pod.key.clone(), None));
+        Some(Outcome::Accepted)
+    });
+    world.drift();
+    world.run_until(|world| world.server.bought == 2 && world.claims().len() == 1);
+    (world, evicted)
+}
+
+#[test]
+fn a_replacement_stays_for_a_successor_that_is_slow_to_be_made_and_to_be_scheduled() {
+    let (mut world, evicted) = await_a_successor();
+    world.run(40);
+    world.schedules = false;
+    world.server.add_like(&evicted);
+    world.server.put_pod(Pod { phase: Phase::Queued, created: world.server.now, ..world.pod("web") });
+    world.run(40);
+    world.schedules = true;
+    world.run(60);
+    assert_eq!((world.server.bought, world.count("delete_nodeclaim")), (2, 1));
+    assert!(world.pod("web").node.is_some());
+}
+
+#[test]
+fn a_replacement_goes_when_no_successor_ever_comes() {
+    let (mut world, _) = await_a_successor();
+    world.run(90);
+    assert_eq!(world.claims(), []);
 }
 
 #[test]
