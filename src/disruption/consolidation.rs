@@ -4,10 +4,11 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64Mcg;
 
+use super::approach::{Approach, Failures, Way};
 use super::candidate::{Candidate, Context};
 use super::ledger::Ledger;
 use super::obstacle::Obstacle;
-use super::relocation::{Approach, Relocator, Way};
+use super::relocation::Relocator;
 use super::worth::{Scales, evictions};
 use crate::model::{CapacityType, Launch, Price, Reason, keys};
 use crate::provisioning::{Effort, Headroom, Order};
@@ -102,7 +103,7 @@ impl Consolidator<'_, '_> {
                 pods.first().is_some_and(|pod| relocator.holes.first(&relocator.layout, pod.kind, |_| true).is_some());
             if fits { Ok(()) } else { Err(Obstacle::NoCheaperPlacement) }
         })?;
-        self.start(&[index], Approach::CHEAPEST, None)
+        self.start(&[index], Approach::CHEAPEST, None, &mut Failures::default())
     }
 
     /// Starts the best move that takes this node, alone or with some of the `later` ones.
@@ -117,9 +118,9 @@ impl Consolidator<'_, '_> {
         }
         options.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, group, order) in options {
-            let mut first = None;
+            let (mut first, mut failures) = (None, Failures::default());
             for approach in Approach::ALL {
-                match self.start(&group, approach, Some(&order)) {
+                match self.start(&group, approach, Some(&order), &mut failures) {
                     Ok(()) => return Ok(()),
                     Err(why) if first.is_none() && !matches!(why, Obstacle::SchedulerWouldStrand(_)) => {
                         first = Some(why);
@@ -192,7 +193,13 @@ impl Consolidator<'_, '_> {
     }
 
     /// Starts the move if it pays and survives its replay. With no `order`, nothing may be bought.
-    fn start(&mut self, group: &[usize], approach: Approach, order: Option<&Order>) -> Result<(), Obstacle> {
+    fn start(
+        &mut self,
+        group: &[usize],
+        approach: Approach,
+        order: Option<&Order>,
+        failures: &mut Failures,
+    ) -> Result<(), Obstacle> {
         let members = members(self.candidates, group);
         let (ledger, scales, settings) = (&*self.ledger, &self.scales, self.context.settings);
         let replacements = self.relocator.attempt(true, |relocator| {
@@ -205,9 +212,17 @@ impl Consolidator<'_, '_> {
                 order.map_or(Some(Obstacle::NoCheaperPlacement), |_| ledger.backoff(&members)).map_or(Ok(()), Err)?;
             }
             let order = approach.order(order.unwrap_or(&Order::new(Effort::Quick)));
-            let trial = relocator.buy(placed, &left, &order)?;
-            let gain = scales.gain(&members, trial.purchase.price)?;
-            relocator.verify(&trial)?;
+            let try_out = |relocator: &mut Relocator<'_>, order: &Order| {
+                let trial = relocator.buy(placed.clone(), &left, order)?;
+                let gain = scales.gain(&members, trial.purchase.price)?;
+                relocator.verify(&trial).map(|()| (trial, gain))
+            };
+            // Most tries fail, and choosing among offerings of one price is the larger part of a purchase.
+            if !left.is_empty() {
+                let quote = Order { is_quote: true, ..order.clone() };
+                failures.spare(approach, &left, || relocator.attempt(false, |own| try_out(own, &quote)).map(drop))?;
+            }
+            let (trial, gain) = try_out(relocator, &order)?;
             // Even if every replacement falls back to its dearest type, the move still pays.
             let headroom = Price::hourly(0.9 * gain / trial.purchase.nodes.len().max(1) as f64);
             let launches = relocator.launches(&trial, &order, Headroom::UpTo(headroom));

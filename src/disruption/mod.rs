@@ -3,6 +3,7 @@
 //! [`plan`] surveys every node, then starts what the budgets allow: repairs, empty nodes, rollouts, and last the moves
 //! that only save money. [`recheck`] asks whether a move under way may still go on.
 
+mod approach;
 pub mod budget;
 mod candidate;
 mod consolidation;

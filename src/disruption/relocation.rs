@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
+use super::approach::Way;
 use super::candidate::{Candidate, Context};
 use super::obstacle::Obstacle;
 use super::replay::{Arrival, Holes};
@@ -15,44 +16,6 @@ use crate::scheduling::{Host, HostId, KindId, Layout, Reach, Standing};
 /// Moves that run together compete for room, so each is replayed with the pods of those before it. This bounds
 /// those pods times the hosts; in a large cluster they hardly meet.
 const JOINT_REPLAY: usize = 40_000;
-
-/// How to share the pods between the room that there is and new nodes. Later ways cost more and survive more.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
-    /// Fill every hole.
-    Tight,
-    /// Buy for the pods that the scheduler strands when nothing is bought.
-    Replayed,
-    /// Buy for all of them.
-    Afresh,
-}
-
-/// One try at a move.
-#[derive(Clone, Copy, Debug)]
-pub struct Approach {
-    pub way: Way,
-    /// The scheduler cannot pack one node badly, and seldom a few large ones.
-    fewest: bool,
-    padding: i64,
-}
-
-impl Approach {
-    pub const CHEAPEST: Self = Self { way: Way::Tight, fewest: false, padding: 0 };
-    /// Roughly in order of price.
-    pub const ALL: [Self; 7] = [
-        Self::CHEAPEST,
-        Self { way: Way::Replayed, fewest: false, padding: 0 },
-        Self { way: Way::Tight, fewest: true, padding: 0 },
-        Self { way: Way::Replayed, fewest: true, padding: 0 },
-        Self { way: Way::Replayed, fewest: true, padding: 10 },
-        Self { way: Way::Afresh, fewest: true, padding: 0 },
-        Self { way: Way::Afresh, fewest: true, padding: 15 },
-    ];
-
-    pub fn order(self, terms: &Order) -> Order {
-        Order { fewest: self.fewest, padding: self.padding, ..terms.clone() }
-    }
-}
 
 /// A layout with some nodes emptied, and their pods in new homes.
 pub struct Trial {

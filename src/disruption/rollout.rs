@@ -1,9 +1,10 @@
 //! Replaces nodes that must go whatever the price: the unhealthy, the expired and the drifted.
 
+use super::approach::Approach;
 use super::candidate::Candidate;
 use super::ledger::Ledger;
 use super::obstacle::Obstacle;
-use super::relocation::{Approach, Relocator};
+use super::relocation::Relocator;
 use crate::model::{Launch, Reason, Time};
 use crate::provisioning::{Effort, Headroom, Order};
 

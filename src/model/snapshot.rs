@@ -1,7 +1,9 @@
 //! All that planners know of a cluster, kept current one change at a time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::{
     ARRIVAL_TIME, Attachment, Buffer, Catalog, Claim, CsiNode, DaemonSet, Gates, Labels, LimitRange, Node, NodeClass,
@@ -88,12 +90,13 @@ pub struct Snapshot {
     nodes: BTreeMap<Symbol, Arc<Node>>,
     pods: BTreeMap<ObjectKey, Arc<Pod>>,
     /// Each list is in the order of the pods' names.
-    pods_by_node: BTreeMap<Symbol, Vec<Arc<Pod>>>,
+    pods_by_node: FxHashMap<Symbol, Vec<Arc<Pod>>>,
     unbound_pods: BTreeMap<ObjectKey, Arc<Pod>>,
     tenancy: Tenancy,
     unsettled_claims: BTreeMap<Symbol, Arc<Claim>>,
-    claims_by_provider_id: BTreeMap<Symbol, Symbol>,
-    nodes_by_provider_id: BTreeMap<Symbol, BTreeSet<Symbol>>,
+    claims_by_provider_id: FxHashMap<Symbol, Arc<Claim>>,
+    /// Each list is in the order of the nodes' names.
+    nodes_by_provider_id: FxHashMap<Symbol, Vec<Arc<Node>>>,
 }
 
 fn store<K: Ord, V: PartialEq>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> bool {
@@ -144,13 +147,12 @@ impl Snapshot {
 
     fn store_claim(&mut self, name: Symbol, claim: Option<Arc<Claim>>) -> bool {
         if let Some(id) = self.claims.get(&name).and_then(|old| old.status.provider_id.as_ref())
-            && self.claims_by_provider_id.get(id) == Some(&name)
+            && self.claims_by_provider_id.get(id).is_some_and(|own| own.name == name)
         {
             self.claims_by_provider_id.remove(id);
         }
-        if let Some(id) = claim.as_ref().and_then(|claim| claim.status.provider_id.clone()) {
-            self.claims_by_provider_id.insert(id, name.clone());
-        }
+        self.claims_by_provider_id
+            .extend(claim.clone().and_then(|claim| Some((claim.status.provider_id.clone()?, claim))));
         let unsettled = claim.clone().filter(|claim| claim.is_leaving() || !claim.is_initialized());
         store(&mut self.unsettled_claims, name.clone(), unsettled);
         let changed = store(&mut self.claims, name.clone(), claim);
@@ -162,16 +164,17 @@ impl Snapshot {
 
     fn store_node(&mut self, name: Symbol, node: Option<Arc<Node>>) -> bool {
         if let Some(id) = self.nodes.get(&name).and_then(|old| old.provider_id.as_ref())
-            && let Some(names) = self.nodes_by_provider_id.get_mut(id)
+            && let Some(nodes) = self.nodes_by_provider_id.get_mut(id)
         {
-            names.remove(&name);
-            if names.is_empty() {
+            nodes.retain(|other| other.name != name);
+            if nodes.is_empty() {
                 self.nodes_by_provider_id.remove(id);
             }
         }
         if let Some(node) = &node {
             if let Some(id) = &node.provider_id {
-                self.nodes_by_provider_id.entry(id.clone()).or_default().insert(name.clone());
+                let nodes = self.nodes_by_provider_id.entry(id.clone()).or_default();
+                nodes.insert(nodes.partition_point(|other| other.name < name), node.clone());
             }
             self.measure(node);
         }
@@ -265,7 +268,7 @@ impl Snapshot {
 
     /// The nodes that carry a provider ID. More than one is a fault.
     pub fn nodes_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Arc<Node>> {
-        self.nodes_by_provider_id.get(id).into_iter().flatten().filter_map(|name| self.nodes.get(name))
+        self.nodes_by_provider_id.get(id).into_iter().flatten()
     }
 
     pub fn node_of(&self, claim: &Claim) -> Option<&Arc<Node>> {
@@ -277,7 +280,7 @@ impl Snapshot {
     }
 
     pub fn claim_with_provider_id(&self, id: &str) -> Option<&Arc<Claim>> {
-        self.claims.get(self.claims_by_provider_id.get(id)?)
+        self.claims_by_provider_id.get(id)
     }
 
     pub fn pool_of(&self, claim: &Claim) -> Option<&Arc<Pool>> {

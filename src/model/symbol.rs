@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::sync::LazyLock;
 
 use internment::ArcIntern;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -28,7 +29,8 @@ impl Symbol {
 
 impl Default for Symbol {
     fn default() -> Self {
-        Self::new("")
+        static EMPTY: LazyLock<Symbol> = LazyLock::new(|| Symbol::new(""));
+        EMPTY.clone()
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Symbol, keys};
@@ -28,7 +30,8 @@ impl Taint {
 
     /// Keeps pods off a node that is about to go.
     pub fn disrupted() -> Self {
-        Self::new(keys::DISRUPTED_TAINT, Effect::NoSchedule)
+        static TAINT: LazyLock<Taint> = LazyLock::new(|| Taint::new(keys::DISRUPTED_TAINT, Effect::NoSchedule));
+        TAINT.clone()
     }
 
     /// What a pod must tolerate to be placed on a cordoned node.

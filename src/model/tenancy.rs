@@ -9,7 +9,7 @@ use super::{Node, Owner, Pod, Resources, Symbol};
 
 #[derive(Clone, Debug, Default)]
 pub struct Tenancy {
-    vacancies: BTreeMap<Symbol, Vacancy>,
+    vacancies: FxHashMap<Symbol, Vacancy>,
     /// By namespace and controller: how many active pods it has on each node.
     replicas: FxHashMap<(Symbol, Owner), BTreeMap<Symbol, u32>>,
 }
@@ -24,8 +24,8 @@ pub struct Vacancy {
 }
 
 impl Tenancy {
-    /// One for each node, by name.
-    pub fn vacancies(&self) -> &BTreeMap<Symbol, Vacancy> {
+    /// One for each node, by name and in no order.
+    pub fn vacancies(&self) -> &FxHashMap<Symbol, Vacancy> {
         &self.vacancies
     }
 
