@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::obstacle::Obstacle;
-use super::protection::{PdbBlock, PdbIndex};
 use crate::model::{
-    Claim, Consolidation, Node, Owner, Pod, Pool, Price, Protection, Reason, Replaces, Resources, Seats, Settings,
-    Snapshot, Span, Stamp, Symbol, Time, UndidMove, keys,
+    Claim, Consolidation, Node, Owner, PdbBlock, PdbIndex, Pod, Pool, Price, Protection, Reason, Replaces, Resources,
+    Seats, Settings, Snapshot, Span, Stamp, Symbol, Time, UndidMove, keys,
 };
 
 /// How long a node that undid a consolidation is left alone while its pods stay the same.

@@ -15,7 +15,6 @@ mod headroom;
 mod ledger;
 mod obstacle;
 mod planner;
-pub mod protection;
 mod recheck;
 mod relocation;
 pub mod repair;

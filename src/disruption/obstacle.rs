@@ -3,9 +3,8 @@
 use std::fmt;
 
 use super::budget::Restraint;
-use super::protection::PdbBlock;
 use super::repair::{Ailment, Hindrance};
-use crate::model::{MoveBackoff, ObjectKey, Price, Reason, Time, keys};
+use crate::model::{MoveBackoff, ObjectKey, PdbBlock, Price, Reason, Time, keys, shown};
 use crate::provisioning::Refusal;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -166,7 +165,7 @@ impl Obstacle {
 
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let at = |time: &Time| time.format("%FT%TZ");
+        let at = |time: &Time| shown(*time);
         match self {
             Self::Surplus => {
                 write!(f, "Its pool has more nodes than spec.replicas, so it is deleted whatever the budgets.")

@@ -10,7 +10,7 @@ use super::obstacle::Obstacle;
 use super::relocation::Relocator;
 use super::rollout::{self, Due};
 use super::{drift, expiry, repair, surplus};
-use crate::model::{ARRIVAL_TIME, Claim, Move, Reason, Settings, Snapshot, Span, Symbol, Time};
+use crate::model::{ARRIVAL_TIME, Claim, Move, Reason, Settings, Snapshot, Span, Symbol, Time, shown};
 use crate::provisioning::Provisioning;
 
 /// When a pass that ran out of steps is due again.
@@ -171,7 +171,7 @@ impl<'a> Pass<'a> {
                 };
             let deadline = expiry::deadline(claim);
             note(&mut overdue, Reason::Expired, deadline, &|at| {
-                format!("it reached its template's expireAfter at {}", at.format("%FT%TZ"))
+                format!("it reached its template's expireAfter at {}", shown(at))
             });
             if let Some(ailment) = ailments.get(&claim.name) {
                 note(&mut due, Reason::Unhealthy, Some(ailment.due).filter(|_| ailment.hindrance.is_none()), &|_| {
@@ -186,11 +186,10 @@ impl<'a> Pass<'a> {
             let graceful = expiry::graceful_at(pool, claim);
             let start = graceful.into_iter().chain(early_starts.get(&claim.name).copied()).min();
             note(&mut due, Reason::Expired, start, &|at| match deadline.filter(|_| graceful != Some(at)) {
-                Some(deadline) => format!(
-                    "it expires at {}, and the budgets need it to go before the others",
-                    deadline.format("%FT%TZ")
-                ),
-                None => format!("it expired at {}", at.format("%FT%TZ")),
+                Some(deadline) => {
+                    format!("it expires at {}, and the budgets need it to go before the others", shown(deadline))
+                }
+                None => format!("it expired at {}", shown(at)),
             });
             if let Some(drift) = drift::detect(snapshot, settings, claim, now) {
                 let since = claim.status.conditions.true_since(Claim::DRIFTED).unwrap_or(now).min(now);

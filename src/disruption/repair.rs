@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::model::{Conditions, Node, Settings, Snapshot, Span, Status, Symbol, Time, keys};
+use crate::model::{Conditions, Node, Settings, Snapshot, Span, Status, Symbol, Time, keys, shown};
 
 /// Each condition that is watched, the status that is bad, and how long it may last. The first three are the policies
 /// of Karpenter's Azure provider; the rest are those for the conditions that node monitoring agents set.
@@ -78,7 +78,7 @@ fn ailment(node: &Node) -> Option<Ailment> {
 
 impl fmt::Display for Ailment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} has been {:?} since {}", self.condition, self.status, self.since.format("%FT%TZ"))
+        write!(f, "{} has been {:?} since {}", self.condition, self.status, shown(self.since))
     }
 }
 

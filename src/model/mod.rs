@@ -15,6 +15,7 @@ mod launch;
 mod machine;
 mod node;
 mod overlay;
+mod pdb_index;
 mod pod;
 mod pod_class;
 mod pool;
@@ -44,6 +45,7 @@ pub use launch::*;
 pub use machine::*;
 pub use node::*;
 pub use overlay::*;
+pub use pdb_index::*;
 pub use pod::*;
 pub use pod_class::*;
 pub use pool::*;
@@ -54,7 +56,7 @@ pub use resources::*;
 pub use schedule::*;
 pub use settings::*;
 pub use snapshot::*;
-pub use successors::{ARRIVAL_TIME, Successors};
+pub use successors::*;
 pub use symbol::*;
 pub use taint::*;
 pub use tenancy::*;
@@ -64,6 +66,11 @@ pub use workload::*;
 
 /// An instant.
 pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// An instant as messages show it: in RFC 3339, to the second.
+pub fn shown(time: Time) -> impl std::fmt::Display {
+    time.format("%FT%TZ")
+}
 
 /// A length of time. Readers cap it at [`LONGEST_SPAN`], so adding one to a [`Time`] cannot overflow.
 pub type Span = chrono::TimeDelta;

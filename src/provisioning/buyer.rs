@@ -2,7 +2,7 @@
 //! own filters. A pod that fails that check goes round again.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
@@ -14,16 +14,12 @@ use super::quota::Quotas;
 use super::room::{Placed, Room};
 use super::shelf;
 use super::unit::{Unit, is_on_host};
-use crate::model::{
-    CapacityType, Effect, PreferencePolicy, Price, Requirement, Resources, Settings, Symbol, Time, keys,
-};
+use crate::model::{CapacityType, Effect, PreferencePolicy, Price, Requirement, Settings, Symbol, Time, keys};
 use crate::scheduling::{HostId, KindId, Layout};
 
 /// Rounds of packing, and laps over the pods that wait on others' places.
 const ROUNDS: usize = 3;
 const LAPS: usize = 4;
-/// How many offerings of one price are compared for the pods' preferences.
-const TIES: usize = 12;
 
 pub struct Buyer<'a> {
     pub(super) market: Market<'a>,
@@ -32,7 +28,7 @@ pub struct Buyer<'a> {
     pub(super) settings: &'a Settings,
     pub(super) now: Time,
     /// What the pools that serve pending pods have in stock.
-    in_stock: Offers,
+    pub(super) in_stock: Offers,
 }
 
 /// The terms of one purchase.
@@ -78,9 +74,9 @@ pub struct Purchase {
 type Settled = (usize, KindId, Option<HostId>);
 
 /// Units that the packer put together, and a node that holds them.
-struct Bundle {
-    pick: Pick,
-    units: Vec<usize>,
+pub(super) struct Bundle {
+    pub pick: Pick,
+    pub units: Vec<usize>,
 }
 
 impl<'a> Buyer<'a> {
@@ -340,71 +336,6 @@ impl<'a> Buyer<'a> {
         layout.add_host(
             self.market.lines[pick.line].host(pick.offering, format!("(planned node {})", layout.hosts().len()).into()),
         )
-    }
-
-    /// For each bundle, the offering that its pods like best among those of the packer's price. Failing any liking,
-    /// zones take turns.
-    fn choose(&mut self, layout: &mut Layout<'a>, units: &[Unit], bundles: &[Bundle]) -> Vec<Pick> {
-        let start = layout.checkpoint();
-        let mut by_zone = BTreeMap::<Option<Symbol>, usize>::new();
-        let mut picks = Vec::new();
-        for Bundle { pick, units: members } in bundles {
-            let members = || members.iter().map(|unit| &units[*unit]);
-            let offers = members()
-                .map(|unit| unit.offers)
-                .reduce(|one, other| self.market.both(one, other))
-                .unwrap_or(self.in_stock);
-            let load: Resources = members().map(|unit| &unit.demand).sum();
-            self.quotas.spend(&self.market.lines[pick.line], pick.offering, -1);
-            let ties = self.ties(*pick, offers, &load);
-            let mut kinds = BTreeMap::<KindId, i64>::new();
-            members().flat_map(|unit| &unit.members).for_each(|(_, kind)| *kinds.entry(*kind).or_default() += 1);
-
-            let mut liking = vec![0; ties.len()];
-            if ties.len() > 1 {
-                let trial = layout.checkpoint();
-                let hosts: Vec<HostId> = ties.iter().map(|tie| self.add_host(layout, *tie)).collect();
-                for (kind, pods) in &kinds {
-                    liking
-                        .iter_mut()
-                        .zip(layout.probe(*kind).preference_scores(&hosts))
-                        .for_each(|(sum, score)| *sum += pods * score);
-                }
-                layout.rewind(trial);
-            }
-            let zone = |pick: &Pick| &self.market.lines[pick.line].offering(pick.offering).key.zone;
-            let best = ties.iter().zip(liking).min_by_key(|(tie, liking)| (-liking, by_zone.get(zone(tie)).copied()));
-            let pick = best.map_or(*pick, |(tie, _)| *tie);
-            *by_zone.entry(zone(&pick).clone()).or_default() += 1;
-            self.quotas.spend(&self.market.lines[pick.line], pick.offering, 1);
-            let host = self.add_host(layout, pick);
-            kinds.into_iter().for_each(|(kind, pods)| (0..pods).for_each(|_| layout.place(kind, host)));
-            picks.push(pick);
-        }
-        layout.rewind(start);
-        picks
-    }
-
-    /// The packer's pick, then the others of its weight and price that would do as well.
-    fn ties(&self, pick: Pick, offers: Offers, load: &Resources) -> Vec<Pick> {
-        let (market, mut ties) = (&self.market, vec![pick]);
-        let price = market.price(pick);
-        for (index, line) in
-            market.lines.iter().enumerate().filter(|(_, line)| line.pool.weight == market.lines[pick.line].pool.weight)
-        {
-            let offerings = line.catalog.offerings();
-            let same_price = offerings.partition_point(|other| other.price < price)
-                ..offerings.partition_point(|other| other.price <= price);
-            // Another pool's `minValues` were not what the packer kept.
-            let usable = same_price.filter(|_| index == pick.line || !line.has_min_values()).filter(|offering| {
-                market.sets(offers)[index].contains(*offering)
-                    && load.fits_in(line.room(*offering))
-                    && self.quotas.passed_by(line, *offering).is_none()
-            });
-            ties.extend(usable.map(|offering| Pick { line: index, offering }).filter(|tie| *tie != pick));
-        }
-        ties.truncate(TIES);
-        ties
     }
 
     /// Drops the nodes that ended up with no pod, and totals the rest.

@@ -1,12 +1,13 @@
 //! Which pods need room, and a layout that is ready to place them.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::preference::variants;
-use crate::model::{ObjectKey, Pdb, Pod, PodClass, Settings, Shared, Snapshot, Time};
+use crate::model::{PdbIndex, Pod, PodClass, Settings, Shared, Snapshot, Time};
 use crate::scheduling::{KindId, Layout, Reach};
 
 /// Why a pod is being planned for.
@@ -42,34 +43,19 @@ impl Want<'_> {
 pub fn needs(snapshot: &Snapshot, now: Time) -> Vec<(&Pod, Need)> {
     let mut needs: Vec<(&Pod, Need)> =
         snapshot.unbound_pods().filter(|pod| pod.is_pending()).map(|pod| (&**pod, Need::Pending)).collect();
-    let mut deadlocked = FxHashMap::default();
+    let pdbs = LazyCell::new(|| PdbIndex::new(snapshot));
     for claim in snapshot.unsettled_claims().filter(|claim| claim.is_leaving()) {
         let Some(node) = snapshot.node_of(claim) else { continue };
         let need = if claim.deleted.is_some() { Need::Draining } else { Need::Moving };
         for pod in snapshot.pods_on(&node.name).iter().filter(|pod| pod.is_movable()) {
             // A node bought for a pod that may never be evicted would stand empty for as long.
-            let covering = snapshot
-                .pdbs
-                .iter()
-                .filter(|(key, pdb)| key.namespace == pod.key.namespace && pdb.selector.matches(&pod.labels));
-            let held = covering
-                .into_iter()
-                .any(|(key, pdb)| *deadlocked.entry(key).or_insert_with(|| never_allows(snapshot, key, pdb)));
+            let held = pdbs.block(pod).is_some_and(|block| block.is_permanent());
             if (!held || pod.surge) && !pod.is_protected(now) {
                 needs.push((pod, need));
             }
         }
     }
     needs
-}
-
-fn never_allows(snapshot: &Snapshot, key: &ObjectKey, pdb: &Pdb) -> bool {
-    pdb.allowed.unwrap_or(0) == 0 && {
-        let first = ObjectKey::new(key.namespace.clone(), "");
-        let neighbours = snapshot.pods().range(first..).take_while(|(pod, _)| pod.namespace == key.namespace);
-        let covered = neighbours.filter(|(_, pod)| pod.is_active() && pdb.selector.matches(&pod.labels)).count() as u32;
-        pdb.allows(covered, covered) == 0
-    }
 }
 
 /// A layout for the pods, in which all but the trial ones have left their nodes. The pods come back in the order of

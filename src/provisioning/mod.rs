@@ -24,6 +24,7 @@ mod shelf;
 mod steering;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod unit;
 mod viability;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::quota::Quota;
-use crate::model::{Amount, ObjectKey, Requirement, Symbol, Taint, Time, Unmodelled};
+use crate::model::{Amount, ObjectKey, Requirement, Symbol, Taint, Time, Unmodelled, shown};
 use crate::scheduling::{Misfit, VolumeFault};
 
 /// How many pools one sentence names.
@@ -133,7 +133,7 @@ impl fmt::Display for PoolRefusal {
                 write!(f, "it wants {wanted} values of {key} (minValues), and the types that fit have {found}")
             }
             Self::BackingOff { until, cause } => {
-                write!(f, "it launches nothing until {}: {cause}", until.format("%FT%TZ"))
+                write!(f, "it launches nothing until {}: {cause}", shown(*until))
             }
             Self::OutOfStock => write!(f, "every offering that fits is out of stock or quota"),
             Self::Limit(quota) => write!(f, "{quota}"),

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::finding::Code;
 use super::review::Review;
 use crate::cluster::Kind;
-use crate::disruption::protection::{PdbBlock, PdbIndex};
-use crate::model::{Availability, ObjectKey, Pod, Selector};
+use crate::model::{Availability, ObjectKey, PdbBlock, PdbIndex, Pod, Selector};
 
 /// More pods than a cluster holds. A rule that allows no eviction among these allows none among any.
 const MANY_PODS: u32 = 1_000_000;

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{ObjectKey, Owner, Pdb, Pod, Selector, Snapshot, Symbol};
+use super::{ObjectKey, Owner, Pdb, Pod, Selector, Snapshot, Symbol};
 
 /// The snapshot's PodDisruptionBudgets, by the labels that they select. Build it once for a pass.
 pub struct PdbIndex<'a> {
