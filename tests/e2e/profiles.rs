@@ -52,3 +52,21 @@ fn profiles_decide_launches_and_the_last_good_ones_outlive_a_bad_edit_and_a_rest
     sandbox.apply(&pod("late", "cpu: 100m", "spec: {schedulerName: headroom}"));
     sandbox.wait_for_pods("late", 1);
 }
+
+#[test]
+fn a_file_of_profiles_decides_launches_too() {
+    let sandbox = Sandbox::builder().no_controller().start();
+    let file = sandbox.dir().join("profiles.yaml");
+    let profile = "{schedulerName: default-scheduler, plugins: {multiPoint: {disabled: [{name: PodTopologySpread}]}}}";
+    let kind = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration";
+    std::fs::write(&file, format!("{kind}\nprofiles: [{profile}]\n")).unwrap();
+    sandbox.apply(&(spread("web", "default-scheduler") + &node_pool("default", "")));
+    let refused = |pod: &&serde_json::Value| condition(pod, "PodScheduled")["status"] == "False";
+    eventually_eq("the number of pending pods", 3, || sandbox.list("pods").iter().filter(refused).count());
+
+    // The sandbox's scheduler knows nothing of the file, so what counts is the plan.
+    let controller = sandbox.controller(&["--dry-run", "--scheduler-profiles", file.to_str().unwrap()]);
+    eventually_eq("the planned launches", 1.0, || metric(&controller.metrics(), "tenon_planned_launches"));
+    let controller = sandbox.controller(&["--dry-run"]);
+    eventually_eq("the planned launches", 3.0, || metric(&controller.metrics(), "tenon_planned_launches"));
+}
