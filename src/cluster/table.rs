@@ -28,7 +28,10 @@ pub struct Table {
     /// In lower case with `_` between words, except for label keys, which contain `/`.
     pub columns: Vec<String>,
     records: Vec<(usize, StringRecord)>,
+    /// Some number has a comma that can only be a decimal one.
     decimal_comma: bool,
+    /// The numeric columns in which the point of `3.600` might stand between thousands.
+    doubtful_points: Vec<&'static str>,
 }
 
 impl Table {
@@ -46,7 +49,13 @@ impl Table {
         let text =
             text.lines().map(|line| if line.starts_with('#') { "" } else { line }).collect::<Vec<_>>().join("\n");
         let Header { separator, line, columns } = find_header(origin, &text, layout)?;
-        let mut table = Self { origin: origin.at(line), columns, records: Vec::new(), decimal_comma: false };
+        let mut table = Self {
+            origin: origin.at(line),
+            columns,
+            records: Vec::new(),
+            decimal_comma: false,
+            doubtful_points: Vec::new(),
+        };
         table.check_columns(layout)?;
         for (line, record) in records(&text, separator).filter(|(own, _)| *own > line) {
             if record.iter().map(column_name).take(table.columns.len()).eq(table.columns.iter().map(String::as_str)) {
@@ -65,10 +74,14 @@ impl Table {
             }
             table.records.push((line, record));
         }
-        let has_decimal_comma = |cell: &str| cell.contains(',') && !cell.contains('.') && !is_grouped(cell, ',');
-        let decimal_comma =
-            table.rows().any(|row| layout.numeric.iter().filter_map(|column| row.text(column)).any(has_decimal_comma));
-        Ok(Self { decimal_comma, ..table })
+        let shows =
+            |column: &str, mark| table.rows().filter_map(|row| row.text(column)).any(|cell| is_decimal(cell, mark));
+        let decimal_comma = layout.numeric.iter().any(|column| shows(column, ','));
+        // Spreadsheets that write decimal commas avoid the comma as a separator, even where every number is whole.
+        // Each column speaks for itself, because a spreadsheet leaves the point in a quantity such as 1.5Gi.
+        let is_doubtful = |column: &&str| decimal_comma || (separator != b',' && !shows(column, '.'));
+        let doubtful_points = layout.numeric.iter().copied().filter(is_doubtful).collect();
+        Ok(Self { decimal_comma, doubtful_points, ..table })
     }
 
     /// A column that is read twice, or is passed over for a slip of the keyboard, would change results silently.
@@ -117,10 +130,15 @@ impl<'a> Row<'a> {
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Result<Option<T>, Problem> {
         let Some(cell) = self.text(column) else { return Ok(None) };
-        let thousands = if self.table.decimal_comma { '.' } else { ',' };
-        if is_grouped(cell, thousands) || (cell.contains(',') && cell.contains('.')) {
+        if cell.contains(',') && cell.contains('.') {
             let fix = "write it with a decimal point and no thousands separator";
             return Err(self.problem(column, format_args!("{cell:?} is ambiguous; {fix}")));
+        }
+        let doubtful = [(',', !self.table.decimal_comma), ('.', self.table.doubtful_points.contains(&column))];
+        if let Some((mark, _)) = doubtful.into_iter().find(|(mark, in_doubt)| *in_doubt && is_grouped(cell, *mark)) {
+            let cause = format!("{cell:?} is ambiguous, since {mark:?} may mark thousands or decimals");
+            let fix = format!("write {} for thousands, or else add a 0 to the decimals", cell.replace(mark, ""));
+            return Err(self.problem(column, format_args!("{cause}; {fix}")));
         }
         let plain = cell.replace(',', ".").replace(char::is_whitespace, "");
         parse(&plain).map(Some).map_err(|cause| self.problem(column, cause))
@@ -134,6 +152,11 @@ impl<'a> Row<'a> {
     pub fn problem(&self, column: &str, cause: impl Display) -> Problem {
         self.table.origin.at(self.line).problem(format_args!("{column}: {cause}"))
     }
+}
+
+/// Whether `mark` can only be the number's decimal mark.
+fn is_decimal(cell: &str, mark: char) -> bool {
+    cell.matches([',', '.']).count() == 1 && cell.contains(mark) && !is_grouped(cell, mark)
 }
 
 /// Whether the number in the cell could be one with `mark` between its thousands, such as `1,234`.
