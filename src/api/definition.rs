@@ -64,7 +64,8 @@ impl Definition {
         format!("{}_{}.yaml", self.group, self.plural)
     }
 
-    fn manifest(&self) -> Value {
+    /// The CustomResourceDefinition as JSON.
+    pub fn manifest(&self) -> Value {
         let column = |(name, path): &(&str, &str), priority: u8| {
             let kind = if *name == AGE.0 { "date" } else { "string" };
             json!({"name": name, "jsonPath": path, "type": kind, "priority": priority})

@@ -1,7 +1,7 @@
 //! `tenon catalog`.
 
 use anyhow::Context;
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::azure::AzureArgs;
 use super::output;
@@ -9,9 +9,18 @@ use super::provider::Provider;
 use crate::cloud::azure::{Place, export_catalog};
 use crate::cluster;
 
+const EXAMPLES: &str = "\
+Examples:
+  tenon catalog --region eastus > azure.csv   Today's sizes and prices, after `az login`
+  tenon catalog --provider simulated -o json  The built-in catalogue";
+
 /// Prints what a cloud sells as catalogue CSV, for `plan`, `simulate` and `sandbox`
 #[derive(Args)]
+#[command(after_help = EXAMPLES)]
 pub struct CatalogArgs {
+    /// How to print it
+    #[arg(short, long, value_name = "FORMAT", default_value = "csv")]
+    output: Format,
     /// Whose catalogue: Azure's of today, or the built-in one of the simulated cloud
     #[arg(long, default_value = "azure")]
     provider: Provider,
@@ -23,6 +32,14 @@ pub struct CatalogArgs {
     max_pods: Option<u32>,
     #[command(flatten)]
     azure: AzureArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// What --catalog reads
+    Csv,
+    /// For other programs
+    Json,
 }
 
 impl CatalogArgs {
@@ -38,6 +55,9 @@ impl CatalogArgs {
                 export_catalog(&access, place, self.max_pods).await?
             }
         };
-        Ok(output::print(|out| cluster::catalog::write(&catalog, out))?)
+        Ok(match self.output {
+            Format::Csv => output::print(|out| cluster::catalog::write(&catalog, out)),
+            Format::Json => output::print_json(&cluster::catalog::json(&catalog)),
+        }?)
     }
 }

@@ -3,30 +3,55 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use serde_json::json;
 
 use super::output;
-use crate::api::DEFINITIONS;
+use crate::api::{DEFINITIONS, Definition};
 
 /// Print the CustomResourceDefinitions
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tenon crds | kubectl apply --server-side -f -")]
 pub struct CrdsArgs {
+    /// How to write them
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
     /// Write one file for each kind into this folder, instead of printing them
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
 impl CrdsArgs {
     pub fn run(self) -> anyhow::Result<()> {
+        let Some(folder) = &self.dir else { return self.print() };
         for definition in DEFINITIONS {
-            let yaml = definition.yaml()?;
-            match &self.dir {
-                Some(folder) => {
-                    let path = folder.join(definition.file_name());
-                    (std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, yaml)))
-                        .with_context(|| format!("cannot write {}", path.display()))?;
+            let (text, extension) = match self.output {
+                Format::Yaml => (definition.yaml()?, "yaml"),
+                Format::Json => (format!("{:#}\n", definition.manifest()), "json"),
+            };
+            let path = folder.join(definition.file_name()).with_extension(extension);
+            (std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    fn print(&self) -> anyhow::Result<()> {
+        match self.output {
+            Format::Json => {
+                let items = DEFINITIONS.map(Definition::manifest);
+                output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
+            }
+            Format::Yaml => {
+                for definition in DEFINITIONS {
+                    let yaml = definition.yaml()?;
+                    output::print(|out| write!(out, "---\n{yaml}"))?;
                 }
-                None => output::print(|out| write!(out, "---\n{yaml}"))?,
             }
         }
         Ok(())

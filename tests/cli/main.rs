@@ -5,6 +5,7 @@ mod check;
 mod consolidation;
 mod disruption;
 mod explain;
+mod exports;
 mod files;
 mod harness;
 mod launches;

@@ -8,7 +8,7 @@ mod write;
 #[cfg(test)]
 pub use read::parse;
 pub use read::{built_in, load};
-pub use write::write;
+pub use write::{json, write};
 
 use super::table::Layout;
 
@@ -27,5 +27,18 @@ const LAYOUT: Layout = Layout {
         "reservation_price",
         "reservation_count",
     ],
-    numeric: &["cpu", "memory", "price", "reserved_cpu", "reserved_memory", "spot_price", "reservation_price"],
+    numeric: &[
+        "cpu",
+        "memory",
+        "price",
+        "gpu",
+        "pods",
+        "reserved_cpu",
+        "reserved_memory",
+        "spot_price",
+        "ephemeral_storage",
+        "max_volumes",
+        "reservation_price",
+        "reservation_count",
+    ],
 };

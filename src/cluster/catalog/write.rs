@@ -1,10 +1,12 @@
-//! Instance types as catalogue rows.
+//! Instance types as catalogue rows, or as JSON.
 
 use std::collections::BTreeSet;
 use std::io;
 
+use serde_json::{Value, json};
+
 use super::LAYOUT;
-use crate::model::{Amount, CPU, CapacityType, Catalog, InstanceType, MEMORY, STORAGE, keys};
+use crate::model::{Amount, CPU, CapacityType, Catalog, InstanceType, MEMORY, Resources, STORAGE, keys};
 
 /// Writes the catalogue as CSV that reads back to the same types.
 pub fn write(catalog: &Catalog, out: impl io::Write) -> io::Result<()> {
@@ -18,6 +20,26 @@ pub fn write(catalog: &Catalog, out: impl io::Write) -> io::Result<()> {
         writer.write_record(columns.iter().map(|column| inert(cell(kind, column).unwrap_or_default())))?;
     }
     writer.flush()
+}
+
+/// The catalogue for programs. Amounts are quantities, as in a Node's status.
+pub fn json(catalog: &Catalog) -> Value {
+    let quantities = |resources: &Resources| -> Value {
+        resources.iter().map(|(name, amount)| (name, Amount(name, amount).to_string())).collect()
+    };
+    let of_type = |kind: &InstanceType| {
+        json!({
+            "name": kind.name,
+            "labels": kind.labels,
+            "capacity": quantities(&kind.capacity),
+            "allocatable": quantities(&kind.allocatable),
+            "zones": kind.zones,
+            "prices": kind.prices,
+            "maxVolumes": kind.max_volumes,
+            "reservations": kind.reservations,
+        })
+    };
+    json!({"formatVersion": 1, "instanceTypes": catalog.types().iter().map(of_type).collect::<Value>()})
 }
 
 fn cell(kind: &InstanceType, column: &str) -> Option<String> {
