@@ -38,6 +38,11 @@ impl Admission {
         Self::of_shape(definition, object).object
     }
 
+    /// The object's `unknown` alone, which needs no rule to be run.
+    pub fn unknown_fields(definition: &Definition, object: &Value) -> Vec<FieldError> {
+        Self::of_shape(definition, object).unknown
+    }
+
     fn of_shape(definition: &Definition, object: &Value) -> Self {
         let mut admission = Self::default();
         let mut object = object.clone();

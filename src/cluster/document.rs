@@ -6,6 +6,8 @@ use std::fmt::Display;
 use serde_json::value::RawValue;
 
 use super::{Kind, Origin, Problem};
+use crate::api::DEFINITIONS;
+use crate::api::admission::Admission;
 use crate::model::ObjectKey;
 
 #[derive(Clone, Debug)]
@@ -40,6 +42,25 @@ impl Document {
             (None, Some(slip)) => Err(self.problem(slip)),
             (kind, _) => Ok(kind),
         }
+    }
+
+    /// A warning for each field of one of Tenon's custom resources that its schema lacks. A cluster's claims are
+    /// passed over: there are thousands, and nobody wrote them.
+    pub fn unknown_fields(&self) -> Vec<Problem> {
+        let kind = self.kind.filter(|kind| !(self.stored && *kind == Kind::Claim));
+        let Some(definition) = kind.and_then(|kind| DEFINITIONS.iter().find(|own| own.kind == kind.name())) else {
+            return Vec::new();
+        };
+        let unknown = Admission::unknown_fields(definition, &self.value());
+        // A snapshot's own notes are no fields of the object.
+        unknown.iter().filter(|field| !field.path.starts_with("tenon.dev/")).map(|field| self.problem(field)).collect()
+    }
+
+    /// The warning for an edit to another provider's NodeClass.
+    pub fn ignored_edit(&self) -> Option<Problem> {
+        let cause =
+            "the edit is left out, since Tenon reads only AKSNodeClasses; it may drift nodes that are not shown";
+        (self.kind.is_none() && self.kind_name.ends_with("NodeClass")).then(|| self.problem(cause))
     }
 
     /// Its kind and name, such as `Pod default/web-0`.

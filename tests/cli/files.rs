@@ -97,3 +97,48 @@ fn a_file_past_the_size_limit_is_refused_unread() {
     File::create(scenario.path("cluster.yaml")).unwrap().set_len(9 << 30).unwrap();
     assert_contains(&scenario.ask("plan").error(), "larger than the limit of 8192 MiB");
 }
+
+#[test]
+fn a_misspelt_field_of_a_pool_or_a_class_brings_a_warning() {
+    let class = object("karpenter.azure.com/v1beta1", "AKSNodeClass", "default", "", "spec: {maxPod: 30}");
+    let written = MANIFESTS.replace("name: default\n", "name: default\nspec:\n  limts: {cpu: 1}\n") + &class;
+    let fetched_and_edited = written.replace("name: default\n", "name: default\n  uid: a\n  resourceVersion: '1'\n");
+    for (manifests, line) in [(written, 7), (fetched_and_edited, 9)] {
+        for command in ["plan", "simulate", "explain pod default/web-0"] {
+            let outcome = Scenario::new(&manifests).ask(command);
+            let warning =
+                format!("cluster.yaml:{line}: NodePool default: spec.limts: unknown field; did you mean limits?");
+            assert_contains(&outcome.stderr, &warning);
+            assert_contains(&outcome.stderr, "AKSNodeClass default: spec.maxPod: unknown field; did you mean maxPods?");
+            assert_eq!(outcome.code, Some(0));
+        }
+    }
+    assert_eq!(Scenario::new(MANIFESTS).ask("plan").stderr, "");
+}
+
+#[test]
+fn a_misspelt_kind_is_an_error_in_every_command() {
+    let scenario = Scenario::new(MANIFESTS.replace("Deployment", "Deploymnet"));
+    for command in ["plan", "simulate"] {
+        assert_contains(&scenario.ask(command).error(), "did you mean Deployment?");
+    }
+}
+
+#[test]
+fn a_point_that_may_mark_thousands_is_refused_unless_its_column_shows_otherwise() {
+    for separator in [";", "\t", "|"] {
+        let with = |name: &str, text: &str| Scenario::new(MANIFESTS).file(name, text.replace(';', separator));
+        let replay = |rows: &str| {
+            with("trace.csv", &format!("name;start;end;cpu;memory\n{rows}")).ask("simulate --trace trace.csv -o json")
+        };
+        let error = replay("a;0;3.600;1;1.5Gi\n").error();
+        assert_contains(&error, "trace.csv:2: end: \"3.600\" is ambiguous, since '.' may mark thousands or decimals");
+        assert_contains(&error, "write 3600 for thousands, or else add a 0 to the decimals");
+        for rows in ["a;0;3.6000;1;1Gi\n", "a;0;3.600;1;1Gi\nb;0;2.5;1;1Gi\n"] {
+            assert_eq!(replay(rows).json()["runs"][0]["hours"], 0.001);
+        }
+        let plan = |rows: &str| with("catalog.csv", &format!("name;cpu;memory;price\n{rows}")).ask("plan -o json");
+        assert_contains(&plan("a;4;8Gi;3.600\n").error(), "catalog.csv:2: price: \"3.600\" is ambiguous");
+        assert_eq!(plan("a;4;8Gi;3.600\nb;1;8Gi;0.192\n").json()["cost"]["launch"], 3.6);
+    }
+}

@@ -134,3 +134,15 @@ fn an_edit_that_lowers_replicas_shows_the_node_that_goes_and_the_saving() {
     assert_eq!(column(&plan["blocked"], "code"), ["Surplus", "StaticPool"]);
     assert_eq!([&plan["edit"]["costBefore"], &plan["edit"]["costAfter"]], [0.72, 0.36]);
 }
+
+#[test]
+fn an_edit_to_another_clouds_node_class_is_said_to_be_left_out() {
+    let class = object("karpenter.k8s.aws/v1", "EC2NodeClass", "default", "", "spec: {role: nodes}");
+    let scenario = Scenario::new(&class).file("running.yaml", node_pool("default", "") + &class);
+    for command in ["plan --base running.yaml -f cluster.yaml", "simulate -f running.yaml --compare cluster.yaml"] {
+        let outcome = scenario.run(command);
+        assert_contains(&outcome.stderr, "warning: cluster.yaml:2: EC2NodeClass default: the edit is left out");
+        assert_eq!((outcome.code, outcome.stderr.lines().count()), (Some(0), 1), "{}", outcome.stderr);
+    }
+    assert_eq!(scenario.run("plan -f running.yaml").stderr, "", "without edits, nothing depends on the class");
+}

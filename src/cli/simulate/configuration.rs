@@ -33,7 +33,9 @@ impl Comparison {
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Problem> {
     let mut documents = Vec::new();
     cluster::files::read(paths, &mut |document| {
-        documents.extend(Some(document).filter(|document| document.kind.is_some()));
+        if document.known_kind()?.is_some() || document.ignored_edit().is_some() {
+            documents.push(document);
+        }
         Ok(())
     })?;
     Ok(documents)
@@ -61,7 +63,8 @@ pub fn assemble(
     }
     edits.iter().try_for_each(|document| inventory.add(document))?;
     let start = start.or(inventory.taken_at()).unwrap_or(clock);
-    let (snapshot, warnings) = inventory.finish()?;
+    let (snapshot, mut warnings) = inventory.finish()?;
+    warnings.extend(edits.iter().filter_map(Document::ignored_edit).map(|note| note.to_string()));
     Ok(Cluster { snapshot, start, warnings })
 }
 
