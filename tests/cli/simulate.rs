@@ -155,3 +155,11 @@ fn bad_input_is_named_before_anything_runs() {
     }
     assert_contains(&scenario.run("simulate -f app.yaml").error(), "the manifests have no NodePool");
 }
+
+#[test]
+fn the_sample_trace_replays_with_every_pod_served() {
+    let scenario = Scenario::new(include_str!("../../examples/demo/nodepool.yaml"))
+        .file("trace.csv", include_str!("../../examples/trace.csv"));
+    let run = &scenario.run("simulate -f cluster.yaml --trace trace.csv -o json").json()["runs"][0];
+    assert_eq!((&run["hours"], &run["neverScheduled"]), (&json!(24.0), &json!(0)));
+}
