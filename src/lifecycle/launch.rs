@@ -4,7 +4,7 @@ use super::turn::{Turn, has_finalizer};
 use super::{Action, Cause, EventReason};
 use crate::model::{
     CapacityType, Catalog, Claim, CloudError, Effect, Labels, LaunchRequest, Offering, OfferingKey, Operator,
-    Requirement, Span, Status, Taint, keys,
+    Requirement, Span, Status, Taint, keys, with_aks_mode,
 };
 
 /// How often to look for a node that is known only by its name.
@@ -97,7 +97,7 @@ impl Turn<'_> {
             offering: offering.key.clone(),
             extended: catalog.type_of(offering).capacity.extended().collect(),
             class: self.snapshot.class_of(&claim.spec).cloned(),
-            labels: claim.labels.merged(&chosen_labels(claim)).merged(&catalog.labels(offering)),
+            labels: with_aks_mode(claim.labels.merged(&chosen_labels(claim)).merged(&catalog.labels(offering))),
             taints: claim.spec.taints.iter().chain(&claim.spec.startup_taints).cloned().chain([unregistered]).collect(),
         };
         self.progress.launch.send(Action::Launch(request), self.now, &mut self.effects);

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Labels, Price, Requirement, Resources, Stored, Symbol, Time, keys};
 
+/// The pool decides a node's mode, so it is no label of an offering. This is the mode where the pool is silent.
+const USUAL_AKS_MODE: &str = "user";
+
 /// A set of offerings, by their place in [`Catalog::offerings`].
 pub type OfferingSet = FixedBitSet;
 
@@ -30,6 +33,12 @@ impl CapacityType {
             Self::OnDemand => "on-demand",
             Self::Spot => "spot",
         }
+    }
+
+    /// The labels by which AKS says the same.
+    pub fn aks_labels<'a>(self) -> [(&'a str, &'a str); 2] {
+        let priority = if self == Self::Spot { "spot" } else { "regular" };
+        [(keys::AKS_PRIORITY, priority), (keys::AKS_SCALE_SET_PRIORITY, priority)]
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -206,7 +215,8 @@ impl Catalog {
 
     /// The offerings that meet the rule, where those without the label count as having `otherwise`.
     pub fn matching(&self, rule: &Requirement, otherwise: Option<&Symbol>) -> OfferingSet {
-        let unlabelled = rule.allows(otherwise);
+        let has_mode = rule.key == keys::AKS_MODE && self.by_label.contains_key(keys::AKS_PRIORITY);
+        let unlabelled = rule.allows(otherwise.or(has_mode.then(|| USUAL_AKS_MODE.into()).as_ref()));
         let mut set = OfferingSet::with_capacity(self.offerings.len());
         for (_, offerings) in self.values(&rule.key).filter(|(value, _)| rule.allows(Some(value)) != unlabelled) {
             set.union_with(offerings);
@@ -218,6 +228,12 @@ impl Catalog {
     }
 }
 
+/// A new node's labels, with the mode that AKS gives it if it is an Azure size and has none.
+pub fn with_aks_mode(labels: Labels) -> Labels {
+    let lacks_mode = labels.get(keys::AKS_PRIORITY).is_some() && labels.get(keys::AKS_MODE).is_none();
+    if lacks_mode { labels.with(keys::AKS_MODE, USUAL_AKS_MODE) } else { labels }
+}
+
 fn label_pairs(kind: &InstanceType, offering: &Offering) -> impl Iterator<Item = (Symbol, Symbol)> {
     let own = [
         Some((keys::INSTANCE_TYPE, kind.name.clone())),
@@ -225,5 +241,8 @@ fn label_pairs(kind: &InstanceType, offering: &Offering) -> impl Iterator<Item =
         offering.key.zone.clone().map(|zone| (keys::ZONE, zone)),
     ];
     let of_type = kind.labels.iter().map(|(key, value)| (key.clone(), value.clone()));
-    of_type.chain(own.into_iter().flatten().map(|(key, value)| (key.into(), value)))
+    let is_azures = kind.labels.iter().any(|(key, _)| key.starts_with("karpenter.azure.com/"));
+    let of_aks = is_azures.then(|| offering.key.capacity_type.aks_labels().map(|(key, value)| (key, value.into())));
+    let own = own.into_iter().flatten().chain(of_aks.into_iter().flatten());
+    of_type.chain(own.map(|(key, value)| (key.into(), value)))
 }

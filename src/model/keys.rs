@@ -37,6 +37,12 @@ pub const RETIRING_TAINT: &str = "tenon.dev/retiring";
 
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
+/// `user`, or `system` where a pool asks for it.
+pub const AKS_MODE: &str = "kubernetes.azure.com/mode";
+/// AKS's own names for the capacity type. Each is `regular` or `spot`.
+pub const AKS_PRIORITY: &str = "kubernetes.azure.com/priority";
+pub const AKS_SCALE_SET_PRIORITY: &str = "kubernetes.azure.com/scalesetpriority";
+
 pub const GPU: &str = "nvidia.com/gpu";
 
 /// Older or driver-specific label keys, each with the key that it stands for.
@@ -58,6 +64,7 @@ pub fn canonical(key: &str) -> &str {
 /// Whether the machine decides this label, so that a pool's requirement can filter on it but never invent it.
 pub fn is_machine_label(key: &str) -> bool {
     const DOMAINS: [&str; 3] = ["karpenter.sh/", "karpenter.azure.com/", "karpenter.k8s.aws/"];
-    [HOSTNAME, ZONE, REGION, INSTANCE_TYPE, ARCH, OS, WINDOWS_BUILD].contains(&key)
+    [HOSTNAME, ZONE, REGION, INSTANCE_TYPE, ARCH, OS, WINDOWS_BUILD, AKS_PRIORITY, AKS_SCALE_SET_PRIORITY]
+        .contains(&key)
         || DOMAINS.iter().any(|domain| key.starts_with(domain))
 }

@@ -6,7 +6,7 @@ use super::estimate::Estimates;
 use super::kind::KindId;
 use super::topology::DomainId;
 use super::volumes::Attached;
-use crate::model::{Claim, CsiNode, Labels, Node, Resources, Snapshot, Symbol, Taint, keys};
+use crate::model::{Claim, CsiNode, Labels, Node, Resources, Snapshot, Symbol, Taint, keys, with_aks_mode};
 
 pub type HostId = usize;
 
@@ -58,7 +58,7 @@ impl<'a> Host<'a> {
         max_volumes: Option<u32>,
     ) -> Self {
         Self {
-            labels: labels.with(keys::HOSTNAME, name.clone()),
+            labels: with_aks_mode(labels.with(keys::HOSTNAME, name.clone())),
             name,
             taints,
             allocatable,

@@ -11,7 +11,7 @@ use crate::cluster::{Document, Kind};
 use crate::model::{CapacityType, Catalog, keys};
 
 /// Well-known node labels that a catalogue need not have.
-const LABELS: [&str; 26] = [
+const LABELS: [&str; 29] = [
     keys::HOSTNAME,
     keys::ZONE,
     keys::REGION,
@@ -23,6 +23,9 @@ const LABELS: [&str; 26] = [
     keys::CAPACITY_TYPE,
     keys::INITIALIZED,
     keys::REGISTERED,
+    keys::AKS_MODE,
+    keys::AKS_PRIORITY,
+    keys::AKS_SCALE_SET_PRIORITY,
     "karpenter.azure.com/aksnodeclass",
     "karpenter.azure.com/placement-scope",
     "karpenter.azure.com/sku-cpu",

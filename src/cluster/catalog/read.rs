@@ -41,7 +41,9 @@ fn from_table(table: &Table) -> Result<Catalog, Problem> {
         names::check_key(column).map_err(|cause| table.origin.problem(cause))?;
         let instead = match keys::canonical(column) {
             keys::ZONE => "list a type's zones in the column zones",
-            keys::CAPACITY_TYPE => "give prices in the columns price, spot_price and reservation_price",
+            keys::CAPACITY_TYPE | keys::AKS_PRIORITY | keys::AKS_SCALE_SET_PRIORITY => {
+                "give prices in the columns price, spot_price and reservation_price"
+            }
             keys::HOSTNAME | keys::NODE_POOL => "remove it",
             _ => continue,
         };

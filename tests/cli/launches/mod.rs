@@ -1,5 +1,6 @@
 //! What `tenon plan` launches and where it puts pods, on scenarios small enough to have one right answer.
 
+mod aks_labels;
 mod booting;
 mod daemons;
 mod nodes;
