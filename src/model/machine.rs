@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Catalog, Claim, Conditions, Labels, NodeClass, OfferingKey, Resources, Shortage, Symbol, Taint, Time};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Catalog, Claim, Conditions, Labels, NodeClass, OfferingKey, Resources, Shortage, Stored, Symbol, Taint, Time,
+};
 
 /// Names a machine to its cloud. Each field is a way to find it: Karpenter's machines carry no claim UID, and one
 /// whose launch was cut short has no provider ID on its claim.
@@ -59,6 +63,17 @@ pub struct Machine {
     pub state: MachineState,
 }
 
+/// On a claim whose machine the cloud itself wants replaced. The provider writes and removes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CloudDrift {
+    /// In the cloud's words.
+    pub reason: String,
+}
+
+impl Stored for CloudDrift {
+    const KEY: &'static str = "tenon.dev/cloud-drift";
+}
+
 /// Asks for one machine of one offering. The caller goes through a claim's offerings until one is in stock.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LaunchRequest {
@@ -80,10 +95,10 @@ pub struct LaunchRequest {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CloudError {
-    /// No stock or no quota. No machine is left behind, so another offering may be tried at once.
+    /// No stock or no quota. Another offering may be tried at once: the provider removes what is left of this one.
     #[error("{message}")]
     Unavailable { shortages: Vec<Shortage>, message: String },
-    /// No offering would do better, as with a full subnet or a field that the cloud rejects. No machine is left behind.
+    /// No offering would do better, as with a full subnet or a field that the cloud rejects.
     #[error("{message}")]
     Refused { reason: Symbol, message: String },
     /// Throttling, a timeout or a server's error. The call may or may not have taken effect, and is repeated as it was.

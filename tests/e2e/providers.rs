@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::azure::double::{Double, Refusal};
+use crate::azure::double::{Double, Refusal, Step};
 use crate::harness::*;
 
 const FLAGS: &[&str] = &["--disable-leader-election", "--garbage-collection-interval=2s"];
@@ -57,8 +57,12 @@ impl Provider for Double {
     }
 
     fn sell_out_cheapest(&self, _: &Sandbox) -> [&'static str; 2] {
-        let refusal =
-            Refusal { of: &["Standard_D2s_v5"], code: "AllocationFailed", message: "No capacity.", at_once: false };
+        let refusal = Refusal {
+            of: &["Standard_D2s_v5"],
+            code: "AllocationFailed",
+            message: "No capacity.",
+            step: Step::Allocation,
+        };
         self.azure().refusals.push(refusal);
         ["Standard_D2s_v5", "Standard_E2s_v5"]
     }
@@ -113,7 +117,7 @@ fn keeps_the_contract(sandbox: &Sandbox, provider: &impl Provider) {
     let [cheapest, next] = provider.sell_out_cheapest(sandbox);
     sandbox.apply(&claim("second"));
     assert_eq!([label(&first, TYPE), label(&ready(sandbox, "second"), TYPE)], [cheapest, next]);
-    assert_eq!(provider.machines(sandbox), 2);
+    eventually_eq("the number of machines", 2, || provider.machines(sandbox));
 
     // A claim goes only after its machine, and takes no other with it.
     sandbox.kubectl(&format!("delete nodeclaim/{LONG_NAME} --timeout=180s"));

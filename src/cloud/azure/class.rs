@@ -36,7 +36,7 @@ const COPIED: [(&str, &str); 18] = [
 ];
 
 /// Azure allows 50 on a resource. Tenon and AKS need some for themselves.
-const MOST_TAGS: usize = 35;
+pub const MOST_TAGS: usize = 35;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Design {

@@ -6,6 +6,7 @@ use super::size::Size;
 use crate::model::{CapacityType, CloudError, OfferingKey, Shortage, Span, Time};
 
 pub const SUBNET_FULL: &str = "SubnetIsFull";
+const SUBNET_CODES: [&str; 2] = [SUBNET_FULL, "InsufficientSubnetSize"];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{code}{}{message}", if code.is_empty() { "" } else { ": " })]
@@ -44,6 +45,11 @@ impl Failure {
         matches!(self.status, 401 | 408 | 429 | 500..)
     }
 
+    /// Whether a quota or a subnet had no room left, which deleting a machine may mend.
+    pub fn is_over_a_limit(&self) -> bool {
+        SUBNET_CODES.contains(&self.code.as_str()) || self.message.contains("Cores quota")
+    }
+
     /// What a failure to buy `tried` means. The waits are those of Karpenter's Azure provider, but for the regional
     /// quota's, which frees up as soon as any machine goes.
     pub fn of_launch(self, tried: &OfferingKey, sizes: &[Size], now: Time) -> CloudError {
@@ -68,7 +74,7 @@ impl Failure {
             "OverconstrainedAllocationRequest" => (Reach::AsLargeInFamily, None, kind, hour),
             "VMSizeNotSupported" => (Reach::Size, None, None, Span::hours(23)),
             "BadRequest" if says("is not supported for subscription") => (Reach::Size, None, None, Span::hours(23)),
-            SUBNET_FULL | "InsufficientSubnetSize" => {
+            code if SUBNET_CODES.contains(&code) => {
                 return CloudError::Refused { reason: SUBNET_FULL.into(), message: self.message };
             }
             // A conflict passes once the operation under way has ended.

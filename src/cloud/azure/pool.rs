@@ -5,6 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use futures::future::try_join_all;
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -101,6 +102,11 @@ impl AgentPool {
 
     pub async fn get(&self, name: &str) -> Result<Option<Record>, Failure> {
         self.management.get(self.url(["machines", name])).await
+    }
+
+    /// Those of the machines that exist.
+    pub async fn get_each(&self, names: &[String]) -> Result<Vec<Record>, Failure> {
+        Ok(try_join_all(names.iter().map(|name| self.get(name))).await?.into_iter().flatten().collect())
     }
 
     /// The machine's state in the next poll. A list can lag behind a creation, so only a GET says that it is gone.

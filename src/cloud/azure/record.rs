@@ -9,7 +9,7 @@ use super::catalog::{AKS_LABELS, zone_label};
 use super::class::Design;
 use super::failure::Failure;
 use crate::cloud::naming::{digest, machine_name};
-use crate::model::{CapacityType, LaunchRequest, MachineRef, MachineState, OfferingKey, Time, keys};
+use crate::model::{CapacityType, CloudDrift, LaunchRequest, MachineRef, MachineState, OfferingKey, Time, keys};
 
 /// These four are Karpenter's own, so that either controller can take over the other's machines.
 const CLUSTER_TAG: &str = "karpenter.azure.com_cluster";
@@ -17,16 +17,18 @@ const POOL_TAG: &str = "karpenter.sh_nodepool";
 const CLAIM_TAG: &str = "karpenter.azure.com_aksmachine_nodeclaim";
 const BILLING_TAG: &str = "compute.aks.billing";
 const CLAIM_UID_TAG: &str = "tenon.dev_nodeclaim-uid";
-/// A digest of the class's tags, by which the removal of one shows.
+/// A digest of the name of each tag that came from the class. It tells those from the tags that others have added.
 const CLASS_TAGS_TAG: &str = "tenon.dev_class-tags";
 const CLASS_LABEL: &str = "karpenter.azure.com/aksnodeclass";
-const MODE_LABEL: &str = "kubernetes.azure.com/mode";
 
 /// AKS adds the pool's name and a suffix, and the node's name must fit a label.
 const LONGEST_NAME: usize = 34;
+/// Each costs every launch a read. Azure allows 25 reads a second to 10 writes.
+const NAMES_PER_CLAIM: usize = 3;
 
-pub fn name_for(claim: &str, claim_uid: &str) -> String {
-    machine_name(claim, claim_uid, LONGEST_NAME)
+/// Every name that a machine of the claim can have.
+pub fn names_for(claim: &str, claim_uid: &str) -> Vec<String> {
+    (0..NAMES_PER_CLAIM).map(|place| machine_name(claim, &format!("{claim_uid}/{place}"), LONGEST_NAME)).collect()
 }
 
 pub fn is_reserved_tag(name: &str) -> bool {
@@ -49,6 +51,7 @@ pub struct Properties {
     resource_id: Option<String>,
     provisioning_state: String,
     priority: String,
+    mode: String,
     pub node_image_version: Option<String>,
     tags: BTreeMap<String, String>,
     hardware: Hardware,
@@ -75,6 +78,8 @@ pub struct Status {
     pub creation_timestamp: Option<Time>,
     provisioning_error: Option<Value>,
     vm_state: String,
+    drift_action: String,
+    drift_reason: Option<String>,
 }
 
 impl Record {
@@ -115,6 +120,23 @@ impl Record {
         }
     }
 
+    /// As its node's label has it.
+    pub fn mode(&self) -> &'static str {
+        if self.properties.mode.eq_ignore_ascii_case("System") { "system" } else { "user" }
+    }
+
+    pub fn drift(&self) -> Option<CloudDrift> {
+        let Status { drift_action, drift_reason, .. } = &self.properties.status;
+        // It goes into a condition, which is short.
+        let reason = || drift_reason.as_deref().unwrap_or("it gave no reason").chars().take(800).collect();
+        drift_action.eq_ignore_ascii_case("Recreate").then(|| CloudDrift { reason: reason() })
+    }
+
+    /// Whether no launch can end well with it.
+    pub fn is_spent(&self) -> bool {
+        self.has_failed() || self.state() != MachineState::Live
+    }
+
     pub fn has_succeeded(&self) -> bool {
         self.is("Succeeded")
     }
@@ -139,16 +161,18 @@ impl Record {
         self.properties.status.provisioning_error.as_ref().map(|error| Failure::reported(0, error))
     }
 
-    /// All that its tags should be, if the class's have changed. Tags that others add do not count as a change, or a
-    /// policy that adds one would be fought for ever.
+    /// All that its tags should be, if the class's have changed. Tags that others have added stay as they are.
     pub fn retagged(&self, design: &Design) -> Option<BTreeMap<String, String>> {
-        let wanted = class_tags(design);
-        let differs = |(name, value): (&String, &String)| match self.tag(name) {
-            None => name != CLASS_TAGS_TAG,
-            Some(own) => own != value,
+        let (wanted, earlier) = (class_tags(design), self.tag(CLASS_TAGS_TAG).unwrap_or_default());
+        let is_of_class = |name: &str| {
+            name.eq_ignore_ascii_case(CLASS_TAGS_TAG)
+                || wanted.keys().any(|own| own.eq_ignore_ascii_case(name))
+                || (!is_reserved_tag(name) && earlier.split(' ').any(|own| own == name_digest(name)))
         };
-        let own = self.properties.tags.clone().into_iter().filter(|(name, _)| is_reserved_tag(name));
-        wanted.iter().any(differs).then(|| own.chain(wanted.clone()).collect())
+        let is_current = wanted.iter().all(|(name, value)| self.tag(name) == Some(value.as_str()))
+            && wanted.contains_key(CLASS_TAGS_TAG) != earlier.is_empty();
+        let others = self.properties.tags.clone().into_iter().filter(|(name, _)| !is_of_class(name));
+        (!is_current).then(|| others.chain(wanted.clone()).collect())
     }
 
     fn is(&self, state: &str) -> bool {
@@ -160,10 +184,16 @@ impl Record {
     }
 }
 
+/// A tag's value holds 256 characters, which is room for the digests of the most tags that a class may have.
 fn class_tags(design: &Design) -> BTreeMap<String, String> {
+    let digests: Vec<String> = design.tags.keys().map(|name| name_digest(name)).collect();
     let mut tags = design.tags.clone();
-    tags.insert(CLASS_TAGS_TAG.to_owned(), digest(&json!(design.tags).to_string()));
+    tags.extend((!digests.is_empty()).then(|| (CLASS_TAGS_TAG.to_owned(), digests.join(" "))));
     tags
+}
+
+fn name_digest(name: &str) -> String {
+    digest(&name.to_lowercase())
 }
 
 /// The body of the PUT that creates a machine.
@@ -191,7 +221,7 @@ pub fn order(request: &LaunchRequest, design: &Design, has_gpu: bool, cluster: &
     properties["priority"] =
         json!(if request.offering.capacity_type == CapacityType::Spot { "Spot" } else { "Regular" });
     properties["mode"] =
-        json!(if request.labels.get(MODE_LABEL).is_some_and(|mode| mode == "system") { "System" } else { "User" });
+        json!(if request.labels.get(keys::AKS_MODE).is_some_and(|mode| mode == "system") { "System" } else { "User" });
     let kubernetes = &mut properties["kubernetes"];
     kubernetes["nodeLabels"] = json!(labels);
     // Not `nodeTaints`, which AKS puts back after they have been removed.
@@ -213,11 +243,12 @@ fn is_set_by_aks(key: &str) -> bool {
 
 /// A machine as it was read, as the body of a PUT that changes only its tags.
 pub fn with_tags(mut machine: Value, tags: &BTreeMap<String, String>) -> Value {
-    const READ_ONLY: [(&str, &[&str]); 4] = [
+    const READ_ONLY: [(&str, &[&str]); 5] = [
         ("", &["id", "name", "type", "systemData"]),
         ("/properties", &["resourceId", "nodeImageVersion", "provisioningState", "eTag", "status"]),
         ("/properties/kubernetes", &["currentOrchestratorVersion", "nodeName"]),
         ("/properties/network", &["ipAddresses"]),
+        ("/properties/localDNSProfile", &["state"]),
     ];
     for (parent, names) in READ_ONLY {
         if let Some(fields) = machine.pointer_mut(parent).and_then(Value::as_object_mut) {
@@ -228,4 +259,41 @@ pub fn with_tags(mut machine: Value, tags: &BTreeMap<String, String>) -> Value {
         properties.insert("tags".to_owned(), json!(tags));
     }
     machine
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::NodeClass;
+
+    fn design(tags: Value) -> Design {
+        Design::of(Some(&NodeClass { spec: json!({"tags": tags}).to_string().into(), ..NodeClass::default() })).unwrap()
+    }
+
+    #[test]
+    fn a_change_of_tags_touches_only_those_that_the_class_has_or_had() {
+        let mut record = Record::default();
+        record.properties.tags = [(CLAIM_TAG, "c"), ("owner", "policy"), ("TEAM", "other")]
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .into();
+        assert_eq!(record.retagged(&design(json!({}))), None);
+        for (class, expected) in [
+            (json!({"team": "a", "old": ""}), "old= owner=policy team=a"),
+            (json!({"team": "b", "old": ""}), "old= owner=policy team=b"),
+            (json!({"team": "b"}), "owner=policy team=b"),
+            (json!({}), "owner=policy"),
+        ] {
+            let design = design(class);
+            record.properties.tags = record.retagged(&design).unwrap();
+            let plain = record.properties.tags.iter().filter(|(name, _)| !is_reserved_tag(name));
+            assert_eq!(plain.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "), expected);
+            assert_eq!((record.tag(CLAIM_TAG), record.retagged(&design)), (Some("c"), None));
+        }
+    }
+
+    #[test]
+    fn the_digests_of_the_most_tags_fit_one_tag() {
+        let most = (0..super::super::class::MOST_TAGS).map(|number| (format!("tag{number}"), ""));
+        assert!(class_tags(&design(most.collect()))[CLASS_TAGS_TAG].len() <= 256);
+    }
 }

@@ -2,6 +2,7 @@
 
 mod catalog;
 pub mod double;
+mod failures;
 mod independent;
 mod nodes;
 mod sign_in;

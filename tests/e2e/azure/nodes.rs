@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::double::{Double, GlitchKind, Refusal, SUBNET, TOKEN};
+use super::double::{Double, GlitchKind, Refusal, SUBNET, Step, TOKEN};
 use crate::harness::*;
 
 const TYPE: &str = "node.kubernetes.io/instance-type";
@@ -34,6 +34,13 @@ fn wait_for_machine(sandbox: &Sandbox, double: &Double, what: &str, holds: impl 
     machine
 }
 
+fn report_drift(double: &Double, action: &str) {
+    for machine in double.azure().machines.values_mut() {
+        let status = &mut machine.record["properties"]["status"];
+        (status["driftAction"], status["driftReason"]) = (action.into(), "The HTTP proxy has changed.".into());
+    }
+}
+
 fn wait_until_nothing_is_left(sandbox: &Sandbox, double: &Double) {
     sandbox.wait_until_empty();
     eventually_that("the agent pool is empty", || double.machines(), Vec::is_empty);
@@ -52,11 +59,16 @@ fn provisions_consolidates_retags_and_deletes() {
     let (claim, node) = (sandbox.list("nodeclaims").remove(0), sandbox.list("nodes").remove(0));
     assert_eq!(claim["status"]["providerID"], node["spec"]["providerID"], "though AKS told no resourceId");
     assert_eq!((label(&node, "karpenter.azure.com/sku-cpu"), text(&node["status"]["capacity"]["pods"])), ("8", "40"));
+    let of_aks =
+        ["mode", "priority", "scalesetpriority"].map(|key| label(&node, &format!("kubernetes.azure.com/{key}")));
+    assert_eq!(of_aks, ["user", "regular", "regular"]);
     assert_eq!(machine["properties"]["tags"]["karpenter.azure.com_aksmachine_nodeclaim"], name(&claim));
 
+    double.azure().machines.values_mut().for_each(|own| own.record["properties"]["tags"]["owner"] = "policy".into());
     sandbox.apply(&class("maxPods: 40, tags: {team: shop}"));
     let retagged = wait_for_machine(&sandbox, &double, "the tags change", |own| own["tags"]["team"] == "shop");
     assert_eq!((&retagged["name"], &retagged["properties"]["tags"]["old"]), (&machine["name"], &Value::Null));
+    assert_eq!(retagged["properties"]["tags"]["owner"], "policy", "a tag that others have added stays");
 
     sandbox.kubectl("scale deployment/web --replicas=1");
     wait_for_machine(&sandbox, &double, "a smaller one replaces it", |own| {
@@ -99,16 +111,29 @@ fn drifts_by_class_image_and_kubernetes_version_on_the_last_good_catalogue() {
 }
 
 #[test]
+fn a_claim_says_whether_aks_wants_its_machine_recreated() {
+    let (sandbox, double) = start();
+    let _controller = double.controller(&sandbox, &["--garbage-collection-interval=1s"]).ready();
+    sandbox.apply(&object("karpenter.sh/v1", "NodeClaim", "one", "spec: {requirements: []}"));
+    eventually("the claim is Ready", || is_true(&sandbox.get("nodeclaim/one"), "Ready"));
+    let mark = || sandbox.get("nodeclaim/one")["metadata"]["annotations"]["tenon.dev/cloud-drift"].clone();
+    report_drift(&double, "Recreate");
+    eventually_eq("the claim's mark", r#"{"reason":"The HTTP proxy has changed."}"#, mark);
+    report_drift(&double, "Synced");
+    eventually_eq("the claim's mark", Value::Null, mark);
+}
+
+#[test]
 fn leaves_no_machine_behind_whatever_fails() {
     let (sandbox, double) = start();
     let quota = "Operation could not be completed as it results in exceeding approved LowPriorityCores quota.";
     double.azure().refusals = vec![
-        Refusal { of: &["Spot"], code: "OperationNotAllowed", message: quota, at_once: false },
+        Refusal { of: &["Spot"], code: "OperationNotAllowed", message: quota, step: Step::Allocation },
         Refusal {
             of: &["Standard_D2s_v5", "Regular"],
             code: "VMSizeNotSupported",
             message: "Not for you.",
-            at_once: true,
+            step: Step::Request,
         },
     ];
     double.azure().failing_deletions = 1;
@@ -149,11 +174,12 @@ fn a_class_shows_a_missing_or_full_subnet_and_an_evicted_spot_node_is_replaced()
     wait_for_machine(&sandbox, &double, "another runs", |own| own["eTag"] != first["properties"]["eTag"]);
 
     double.azure().refusals =
-        vec![Refusal { of: &["known"], code: "SubnetIsFull", message: "No address is left.", at_once: false }];
+        vec![Refusal { of: &["known"], code: "SubnetIsFull", message: "No address is left.", step: Step::Allocation }];
     sandbox.apply(&class(&format!("vnetSubnetID: {SUBNET}")));
     eventually_eq("the subnet's state", "SubnetIsFull", subnets);
     consistently("it was tried once", 3, || double.requests("PUT", "/machines/").len() == 3);
-    assert_eq!((double.machines().len(), sandbox.ready_pods("web").len()), (1, 1), "the drifted node stays");
+    eventually_eq("the number of machines", 1, || double.machines().len());
+    assert_eq!(sandbox.ready_pods("web").len(), 1, "the drifted node stays");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::{Value, json};
 
 use super::routes::{bare_error, reply};
-use super::{Azure, Request, SUBSCRIPTION};
+use super::{Azure, Request, SUBSCRIPTION, Step};
 use crate::harness::text;
 
 pub const NODE_GROUP: &str = "MC_Group_aks_eastus";
@@ -72,7 +72,8 @@ impl Azure {
         let (asked, guard) = (&request.body["properties"], |name| headers.get(name).map(|tag| tag.to_str().unwrap()));
         let etag = self.machines.get(name).map(|machine| text(&machine.record["properties"]["eTag"]));
         if (etag.is_some() && guard("if-none-match") == Some("*"))
-            || guard("if-match").is_some_and(|tag| Some(tag) != etag)
+            // Microsoft's SDK for Python puts the eTag in quotes.
+            || guard("if-match").is_some_and(|tag| Some(tag.trim_matches('"')) != etag)
         {
             return bare_error(412, "PreconditionFailed", "The eTag does not match.");
         }
@@ -92,8 +93,19 @@ impl Azure {
             let record = machine.record.clone();
             return (self.begin(Some(Value::Null)), reply(200, record)).into_response();
         }
-        if let Some(refusal) = self.refusals.iter().find(|rule| rule.at_once && rule.concerns(&request.body)) {
-            return bare_error(400, refusal.code, refusal.message);
+        let refusal_at = |step| {
+            let rule = self.refusals.iter().find(|rule| rule.step == step && rule.concerns(&request.body))?;
+            Some(bare_error(400, rule.code, rule.message))
+        };
+        let late_refusal = refusal_at(Step::Record);
+        if let Some(refusal) = refusal_at(Step::Request) {
+            return refusal;
+        } else if self.most_machines.is_some_and(|most| self.machines.len() >= most) {
+            return bare_error(
+                400,
+                "OperationNotAllowed",
+                "It would be exceeding approved Total Regional Cores quota.",
+            );
         }
         let mut record = request.body.clone();
         (record["id"], record["name"]) = (request.path.replace("resourceGroups", "resourcegroups").into(), name.into());
@@ -104,9 +116,13 @@ impl Azure {
         properties["hardware"]["gpuInstanceProfile"] = "".into();
         properties["kubernetes"]["workloadRuntime"] = "".into();
         properties["kubernetes"]["nodeTaints"] = Value::Null;
+        if let Some(local_dns) = properties.get_mut("localDNSProfile") {
+            local_dns["state"] = "Enabled".into();
+        }
         let node = format!("aks-tenon-{name}-{:08}-vm1", 39_451_505 + operation);
         self.machines.insert(name.to_owned(), Machine { record: record.clone(), node, operation });
-        (self.begin(None), reply(200, record)).into_response()
+        let accepted = (self.begin(None), reply(200, record)).into_response();
+        late_refusal.unwrap_or(accepted)
     }
 
     pub(super) fn delete_machines(&mut self, body: &Value) -> Response {
@@ -159,7 +175,17 @@ impl Azure {
                 self.operations[machine.operation].outcome = Some(Value::Null);
                 return Some((machine.node.clone(), Some(simulated_machine(machine, &self.skus))));
             }
-            ("Creating", Some(rule)) => json!({"code": rule.code, "message": rule.message}),
+            ("Creating", Some(rule)) if rule.step == Step::Cancellation => {
+                properties["provisioningState"] = "Canceled".into();
+                return None;
+            }
+            ("Creating", Some(rule)) => {
+                if rule.step == Step::Boot {
+                    properties["status"]["vmState"] = "Running".into();
+                }
+                json!({"code": rule.code, "message": rule.message})
+            }
+            ("Deleting", _) if self.holds_deletions => return None,
             ("Deleting", _) if self.failing_deletions > 0 => {
                 self.failing_deletions -= 1;
                 json!({"code": "InternalOperationError", "message": "The network interface is in use."})

@@ -45,8 +45,22 @@ pub struct Refusal {
     pub of: &'static [&'static str],
     pub code: &'static str,
     pub message: &'static str,
-    /// In the answer to the PUT. Otherwise half-way, leaving a failed machine.
-    pub at_once: bool,
+    pub step: Step,
+}
+
+/// Where a creation fails. After the first of these a failed machine is left, and its parts go only with it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Step {
+    /// In the answer to the PUT.
+    Request,
+    /// In that answer, but the machine has been recorded.
+    Record,
+    /// After the network interface has been made, and before the VM.
+    Allocation,
+    /// With the VM running.
+    Boot,
+    /// The operation is cancelled, and nothing says why.
+    Cancellation,
 }
 
 impl Refusal {
@@ -55,10 +69,11 @@ impl Refusal {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Request {
     pub method: String,
     pub path: String,
+    pub api_version: String,
     pub has_token: bool,
     pub body: Value,
 }
@@ -74,7 +89,11 @@ pub struct Azure {
     pub tells_resource_ids: bool,
     /// While true, no machine finishes being created.
     pub is_stalled: bool,
+    /// While true, no machine finishes being deleted.
+    pub holds_deletions: bool,
     pub failing_deletions: u32,
+    /// The regional quota, in machines of any size or state.
+    pub most_machines: Option<usize>,
     pub glitches: Vec<Glitch>,
     pub refusals: Vec<Refusal>,
     /// Where paging and polling links lead.

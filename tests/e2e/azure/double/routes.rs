@@ -40,6 +40,7 @@ pub async fn answer(
     let request = Request {
         method: method.to_string(),
         path: uri.path().to_owned(),
+        api_version: parameters.get("api-version").cloned().unwrap_or_default(),
         has_token: authorization.is_some(),
         body: serde_json::from_str(&body).unwrap_or_default(),
     };

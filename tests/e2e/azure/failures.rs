@@ -1,0 +1,126 @@
+//! Launches that fail: the next choice does not wait for them, and nothing of them remains.
+
+use serde_json::Value;
+
+use super::double::{Double, GlitchKind, Refusal, Step};
+use super::nodes::start;
+use crate::harness::*;
+
+const FLAGS: &[&str] = &["--disable-leader-election", "--garbage-collection-interval=1s", "--launch-timeout=1h"];
+const TYPE: &str = "node.kubernetes.io/instance-type";
+
+fn claim(name: &str) -> String {
+    object("karpenter.sh/v1", "NodeClaim", name, "spec: {requirements: []}")
+}
+
+fn sold_out(of: &'static [&'static str]) -> Refusal {
+    Refusal { of, code: "AllocationFailed", message: "No capacity.", step: Step::Allocation }
+}
+
+fn ready(sandbox: &Sandbox, name: &str) -> Value {
+    eventually_that("the claim is Ready", || sandbox.get(&format!("nodeclaim/{name}")), |own| is_true(own, "Ready"))
+}
+
+/// The state of each of the claim's machines, sorted.
+fn states(double: &Double, claim: &str) -> Vec<String> {
+    let mut machines = double.machines();
+    machines.retain(|own| own["properties"]["tags"]["karpenter.azure.com_aksmachine_nodeclaim"] == claim);
+    let mut states: Vec<_> = machines.iter().map(|own| text(&own["properties"]["provisioningState"]).into()).collect();
+    states.sort();
+    states
+}
+
+#[test]
+fn the_next_choice_runs_while_failed_machines_are_still_being_deleted_and_outlives_them() {
+    let (sandbox, double) = start();
+    double.azure().refusals = vec![sold_out(&["Standard_D2s_v5"]), sold_out(&["Standard_E2s_v5"])];
+    double.azure().holds_deletions = true;
+    let mut controller = double.controller(&sandbox, FLAGS).ready();
+    let sizes = "{key: karpenter.azure.com/sku-name, operator: In, values: [Standard_D2s_v5, Standard_E2s_v5, Standard_NC4as_T4_v3]}";
+    sandbox.apply(&object("karpenter.sh/v1", "NodeClaim", "one", &format!("spec: {{requirements: [{sizes}]}}")));
+    assert_eq!(label(&ready(&sandbox, "one"), TYPE), "Standard_NC4as_T4_v3");
+    assert_eq!(states(&double, "one"), ["Deleting", "Deleting", "Succeeded"]);
+
+    // The deletions fail, and go on failing under a controller that knows nothing of the launch.
+    controller.process.kill();
+    double.azure().failing_deletions = 6;
+    double.azure().holds_deletions = false;
+    eventually_eq("the machines' states", ["Failed", "Failed", "Succeeded"], || states(&double, "one"));
+    let _controller = double.controller(&sandbox, FLAGS).ready();
+    eventually_eq("the machines' states", ["Succeeded"], || states(&double, "one"));
+    assert!(!is_deleted(&ready(&sandbox, "one")));
+    assert_eq!(double.requests("PUT", "/machines/").len(), 3);
+}
+
+#[test]
+fn quota_that_a_failed_machine_holds_rules_nothing_out() {
+    let (sandbox, double) = start();
+    double.azure().refusals = vec![sold_out(&["Standard_D2s_v5"])];
+    double.azure().most_machines = Some(1);
+    let _controller = double.controller(&sandbox, FLAGS).ready();
+    sandbox.apply(&claim("one"));
+    assert_eq!(label(&ready(&sandbox, "one"), TYPE), "Standard_E2s_v5");
+    assert_eq!(states(&double, "one"), ["Succeeded"]);
+}
+
+#[test]
+fn nothing_remains_whichever_step_of_a_launch_fails() {
+    let (sandbox, double) = start();
+    let refusals = {
+        let steps: [(&[&str], _); 5] = [
+            (&["at-request"], Step::Request),
+            (&["at-record"], Step::Record),
+            (&["at-allocation"], Step::Allocation),
+            (&["at-boot"], Step::Boot),
+            (&["at-cancellation"], Step::Cancellation),
+        ];
+        steps.map(|(of, step)| Refusal { of, code: "ProvisioningError", message: "It went wrong.", step })
+    };
+    let retried = ["at-allocation", "at-boot", "at-cancellation"];
+    double.azure().refusals = refusals.into();
+    double.glitch(&["PUT", "/machines/at-boot-kept"], GlitchKind::NoAnswer);
+    double.glitch(&["PUT", "/machines/at-allocation-kept"], GlitchKind::ServerError);
+    let mut controller = double.controller(&sandbox, FLAGS).ready();
+
+    // A request that is refused ends its claim.
+    sandbox.apply(&(claim("at-request") + &claim("at-record")));
+    sandbox.wait_until_empty();
+    assert_eq!((double.requests("PUT", "/machines/").len(), double.machines().len()), (2, 0));
+
+    // Each later failure has a claim that is tried again until it works, and one that is deleted meanwhile.
+    double.azure().holds_deletions = true;
+    let names = |fate: &str| retried.map(|step| format!("{step}-{fate}"));
+    let all = [names("kept"), names("dropped")].concat();
+    sandbox.apply(&all.iter().map(|name| claim(name)).collect::<String>());
+    for name in &all {
+        eventually_eq("the machines' states", ["Deleting"; 3], || states(&double, name));
+    }
+    controller.process.kill();
+    sandbox.kubectl(&format!("delete nodeclaims --wait=false {}", names("dropped").join(" ")));
+    {
+        let mut azure = double.azure();
+        (azure.refusals, azure.failing_deletions, azure.holds_deletions) = (Vec::new(), 24, false);
+    }
+    double.glitch(&["POST"], GlitchKind::ServerError);
+    double.glitch(&["POST"], GlitchKind::Throttle { seconds: 1 });
+    double.glitch(&["GET", "/machines"], GlitchKind::ServerError);
+    let _controller = double.controller(&sandbox, FLAGS).ready();
+    eventually_eq("the claims", names("kept"), || sandbox.names("nodeclaims"));
+    assert!(names("dropped").iter().all(|name| states(&double, name).is_empty()), "a claim goes after its machines");
+    for name in names("kept") {
+        ready(&sandbox, &name);
+        eventually_eq("the machines' states", ["Succeeded"], || states(&double, &name));
+    }
+    sandbox.kubectl("delete nodeclaims --all --wait=false");
+    sandbox.wait_until_empty();
+    assert_eq!(double.machines(), [Value::Null; 0]);
+}
+
+#[test]
+fn a_machine_whose_node_never_joins_is_deleted() {
+    let (sandbox, double) = (Sandbox::builder().no_controller().start(), Double::start().serving(None));
+    let _controller = double.controller(&sandbox, &["--registration-timeout=2s"]).ready();
+    sandbox.apply(&claim("one"));
+    sandbox.wait_until_empty();
+    assert_eq!((double.requests("PUT", "/machines/").len(), double.machines().len()), (1, 0));
+}
