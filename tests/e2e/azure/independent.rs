@@ -1,11 +1,14 @@
-//! Checks against material of Microsoft's, which is not part of this project. See docs/azure.md.
+//! Checks of the double and of Tenon's requests against material of Microsoft's. See docs/azure.md.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use serde_json::{Value, json};
 
 use super::catalog::export;
-use super::double::{Double, SUBNET, SUBSCRIPTION, TOKEN, price};
+use super::double::{Double, Refusal, Request, SUBNET, SUBSCRIPTION, Step, TOKEN, price};
 use super::nodes::{class, pool, start};
 use crate::harness::*;
 
@@ -14,11 +17,11 @@ fn given(variable: &str) -> String {
 }
 
 fn read(variable: &str) -> Value {
-    serde_json::from_slice(&std::fs::read(given(variable)).unwrap()).unwrap()
+    serde_json::from_slice(&fs::read(given(variable)).unwrap()).unwrap()
 }
 
-/// Where a value departs from a schema of an OpenAPI document or of an ARM template schema. A field that the schema
-/// does not name, or calls read-only, is a departure too.
+/// Where a value departs from a schema of an OpenAPI document. A field that the schema does not name,
+/// or calls read-only, is a departure too.
 fn departures(document: &Value, schema: &Value, value: &Value, path: &str) -> Vec<String> {
     let check = |schema: &Value, value: &Value, path: &str| departures(document, schema, value, path);
     let fault = |what: &str| vec![format!("{path} = {value}: {what}")];
@@ -26,9 +29,6 @@ fn departures(document: &Value, schema: &Value, value: &Value, path: &str) -> Ve
         return fault("read-only");
     } else if let Some(inner) = text(&schema["$ref"]).strip_prefix('#').and_then(|link| document.pointer(link)) {
         return check(inner, value, path);
-    } else if schema["oneOf"].is_array() {
-        // A template schema's other choice is an expression.
-        return check(&schema["oneOf"][0], value, path);
     } else if schema["enum"].as_array().is_some_and(|values| !values.contains(value)) {
         return fault("not in the enum");
     }
@@ -49,10 +49,26 @@ fn departures(document: &Value, schema: &Value, value: &Value, path: &str) -> Ve
     }
 }
 
-#[test]
-#[ignore = "needs TENON_AKS_SCHEMA: the AKS OpenAPI document, or the ARM template schema generated from it"]
-fn requests_match_microsofts_schema() {
-    let document = read("TENON_AKS_SCHEMA");
+/// A script in `sdk/`, on a Python that has Microsoft's SDK. That is installed once under `target/`.
+fn script(name: &str) -> Command {
+    static PYTHON: OnceLock<PathBuf> = OnceLock::new();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/azure/sdk");
+    let python = PYTHON.get_or_init(|| {
+        let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python");
+        if !home.join("bin/pip").exists() {
+            let system = which::which("python3").expect("put python3, with its venv module, on PATH");
+            succeed(Command::new(system).args(["-m", "venv"]).arg(&home));
+        }
+        succeed(Command::new(home.join("bin/pip")).args(["install", "-qr"]).arg(folder.join("requirements.txt")));
+        home.join("bin/python")
+    });
+    let mut command = Command::new(python);
+    command.env_clear().arg("-B").arg(folder.join(name));
+    command
+}
+
+/// All that the controller sends to AKS in the life of a spot GPU machine whose class has every field.
+fn requests_of_a_full_class() -> Vec<Request> {
     let (sandbox, double) = start();
     let _controller = double.controller(&sandbox, &[]).ready();
     let crd = sandbox.get("crd/aksnodeclasses.karpenter.azure.com");
@@ -78,24 +94,57 @@ fn requests_match_microsofts_schema() {
     sandbox.apply(&class(&format!("{everything}, tags: {{team: ml}}")));
     eventually("the tags are updated", || double.requests("PUT", "/machines/").len() == 2);
 
-    let [agent_pool, create, update] = &double.requests("PUT", "/agentPools/")[..] else {
-        panic!("three PUTs were expected")
+    sandbox.kubectl("delete nodepool/default");
+    eventually("the machine has gone", || double.machines().is_empty());
+    // An operation's link is the service's own, and is followed as it is.
+    let of_aks = |path: &str| path.contains("/Microsoft.ContainerService/") && !path.contains("/operations/");
+    double.azure().requests.iter().filter(|request| of_aks(&request.path)).cloned().collect()
+}
+
+#[test]
+fn requests_match_microsofts_sdk() {
+    let faults = |requests: &[Request]| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        serde_json::to_writer(&file, requests).unwrap();
+        succeed(script("judge.py").arg(file.path()))
     };
-    let check = |definition: &str, properties: &Value| {
-        departures(&document, &document["definitions"][definition], properties, definition)
-    };
-    for (definition, request) in [
-        ("ManagedClusterAgentPoolProfileProperties", agent_pool),
-        ("MachineProperties", create),
-        ("MachineProperties", update),
-    ] {
-        println!("{} {}", request.path, request.body);
-        assert_eq!(check(definition, &request.body["properties"]), [""; 0]);
+    let requests = requests_of_a_full_class();
+    assert_eq!(faults(&requests), "");
+
+    let mut wrong = requests.into_iter().find(|request| request.body["zones"].is_array()).unwrap();
+    wrong.api_version = "2020-01-01".into();
+    wrong.body = json!({"zones": [1], "properties": {"priority": "Cheap", "hardware": {"size": "D2"}, "eTag": "1"}});
+    let misdirected = Request { method: "DELETE".into(), ..wrong.clone() };
+    let found = faults(&[wrong, misdirected]);
+    assert_eq!(found.lines().count(), 6, "{found}");
+}
+
+#[test]
+fn microsofts_sdk_creates_lists_retags_and_deletes_machines_on_the_double() {
+    let double = Double::start().serving(None);
+    double.azure().refusals =
+        vec![Refusal { of: &["Standard_D8s_v5"], code: "AllocationFailed", message: "None.", step: Step::Allocation }];
+    succeed(script("drive.py").args([&double.url(), SUBSCRIPTION, TOKEN]));
+    for (method, path) in [("PUT", "/machines/"), ("GET", "/operations/"), ("POST", "/deleteMachines")] {
+        assert!(!double.requests(method, path).is_empty(), "it sent no {method} {path}");
     }
-    assert_eq!(
-        check("MachineProperties", &json!({"priority": "Cheap", "hardware": {"size": "D2"}, "eTag": "1"})).len(),
-        3
-    );
+    assert!(double.machines().is_empty());
+}
+
+#[test]
+#[ignore = "needs TENON_AKS_SCHEMA: the AKS OpenAPI document"]
+fn requests_match_the_openapi_document() {
+    let document = read("TENON_AKS_SCHEMA");
+    let check = |definition: &str, body: &Value| departures(&document, &document["definitions"][definition], body, "");
+    let mut orders = requests_of_a_full_class();
+    orders.retain(|request| request.method == "PUT" && request.path.contains("/machines/"));
+    assert_eq!(orders.len(), 2);
+    for order in orders {
+        assert_eq!(order.api_version, document["info"]["version"]);
+        assert_eq!(check("Machine", &order.body), [""; 0]);
+    }
+    let wrong = json!({"properties": {"priority": "Cheap", "hardware": {"size": "D2"}, "eTag": "1"}});
+    assert_eq!(check("Machine", &wrong).len(), 3);
 }
 
 #[test]
@@ -112,21 +161,4 @@ fn a_recorded_list_of_skus_is_read_whole() {
         .filter_map(|line| line.split_once(" SKUs are left out")?.0.rsplit(' ').next()?.parse::<usize>().ok());
     assert_eq!(rows.len() + left_out.sum::<usize>(), skus.len());
     assert!(!log.contains("not understood"));
-}
-
-#[test]
-#[ignore = "needs TENON_AZURE_CLIENT: a program that takes an endpoint, a subscription and a token"]
-fn another_client_can_create_list_and_delete_machines_on_the_double() {
-    let double = Double::start().serving(None);
-    assert!(
-        Command::new(given("TENON_AZURE_CLIENT"))
-            .args([&double.url(), SUBSCRIPTION, TOKEN])
-            .status()
-            .unwrap()
-            .success()
-    );
-    for (method, path) in [("PUT", "/machines/"), ("GET", "/operations/"), ("POST", "/deleteMachines")] {
-        assert!(!double.requests(method, path).is_empty(), "it sent no {method} {path}");
-    }
-    assert!(double.machines().is_empty());
 }
