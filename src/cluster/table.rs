@@ -45,9 +45,13 @@ impl Table {
     pub fn parse(origin: &Origin, text: &str, layout: &Layout) -> Result<Self, Problem> {
         // The CSV reader takes any line end, but counts only this one.
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        // Comments go before the CSV reader sees them, or a quote in one would swallow the rows below.
-        let text =
-            text.lines().map(|line| if line.starts_with('#') { "" } else { line }).collect::<Vec<_>>().join("\n");
+        // Comments and Markdown's fences go before the CSV reader sees them, or a quote in one would swallow the rows
+        // below.
+        let text = text
+            .lines()
+            .map(|line| if line.starts_with('#') || line.starts_with("```") { "" } else { line })
+            .collect::<Vec<_>>()
+            .join("\n");
         let Header { separator, line, columns } = find_header(origin, &text, layout)?;
         let mut table = Self {
             origin: origin.at(line),
@@ -127,7 +131,7 @@ impl<'a> Row<'a> {
     pub fn number<T, E: Display>(
         &self,
         column: &str,
-        parse: impl FnOnce(&str) -> Result<T, E>,
+        parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<Option<T>, Problem> {
         let Some(cell) = self.text(column) else { return Ok(None) };
         if cell.contains(',') && cell.contains('.') {
@@ -140,13 +144,19 @@ impl<'a> Row<'a> {
             let fix = format!("write {} for thousands, or else add a 0 to the decimals", cell.replace(mark, ""));
             return Err(self.problem(column, format_args!("{cause}; {fix}")));
         }
+        if has_two_numbers(cell) {
+            return Err(self.problem(column, format_args!("{cell:?} is more than one number; keep one")));
+        }
         let plain = cell.replace(',', ".").replace(char::is_whitespace, "");
-        parse(&plain).map(Some).map_err(|cause| self.problem(column, cause))
+        // The error quotes the cell as it was written.
+        parse(&plain).map(Some).map_err(|cause| self.problem(column, parse(cell).err().unwrap_or(cause)))
     }
 
     /// The value of a cell that may not be empty.
     pub fn required<T>(&self, column: &str, value: Option<T>) -> Result<T, Problem> {
-        value.ok_or_else(|| self.problem(column, "the cell is empty; every row needs a value here"))
+        value.ok_or_else(|| {
+            self.problem(column, "the cell is empty; fill it in, or remove the row if it holds totals, units or a note")
+        })
     }
 
     pub fn problem(&self, column: &str, cause: impl Display) -> Problem {
@@ -157,6 +167,15 @@ impl<'a> Row<'a> {
 /// Whether `mark` can only be the number's decimal mark.
 fn is_decimal(cell: &str, mark: char) -> bool {
     cell.matches([',', '.']).count() == 1 && cell.contains(mark) && !is_grouped(cell, mark)
+}
+
+/// Whether a space stands between digits, other than before a group of thousands.
+fn has_two_numbers(cell: &str) -> bool {
+    let words = || cell.split_whitespace();
+    words().zip(words().skip(1)).any(|(before, after)| {
+        let digits = after.bytes().take_while(u8::is_ascii_digit).count();
+        before.ends_with(|last: char| last.is_ascii_digit()) && !matches!(digits, 0 | 3)
+    })
 }
 
 /// Whether the number in the cell could be one with `mark` between its thousands, such as `1,234`.

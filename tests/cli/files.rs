@@ -142,3 +142,18 @@ fn a_point_that_may_mark_thousands_is_refused_unless_its_column_shows_otherwise(
         assert_eq!(plan("a;4;8Gi;3.600\nb;1;8Gi;0.192\n").json()["cost"]["launch"], 3.6);
     }
 }
+
+#[test]
+fn a_whole_number_may_be_written_with_a_point() {
+    let manifests = |weight: &str, replicas: &str| {
+        let pool = r#"{"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "default"}"#;
+        let web = r#"{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}"#;
+        let template = r#""template": {"spec": {"containers": [{"name": "main"}]}}"#;
+        format!(
+            r#"[{pool}, "spec": {{"weight": {weight}}}}}, {web}, "spec": {{"replicas": {replicas}, {template}}}}}]"#
+        )
+    };
+    let plan = Scenario::new(manifests("10.0", "2.0")).plan();
+    assert_eq!(plan["launch"][0]["pods"], serde_json::json!(["default/web-0", "default/web-1"]));
+    assert_contains(&Scenario::new(manifests("10", "2.5")).ask("plan").error(), "expected a whole number");
+}
