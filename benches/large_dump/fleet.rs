@@ -3,11 +3,13 @@
 use clap::ValueEnum;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
+use serde_json::Value;
 
 use crate::objects::{self, App, Size};
-use crate::writer::Writer;
 
 const PODS_PER_NODE: u32 = 30;
+/// Each has a namespace.
+pub const TEAMS: usize = 100;
 const DAEMONS: [&str; 3] = ["kube-proxy", "cni", "log-agent"];
 const DAEMON_MILLICORES: u32 = 50;
 /// Requests come in steps of this many millicores.
@@ -20,6 +22,22 @@ const SIZES: [Size; 3] = [
     Size { name: "Standard_D16as_v5", cores: 16, reserved_millicores: 260 },
     Size { name: "Standard_D32as_v5", cores: 32, reserved_millicores: 420 },
 ];
+
+/// Where the objects go. One text serves many objects, with their `@WORDS@` filled in.
+pub trait Sink {
+    fn render(&self, object: &Value) -> anyhow::Result<String>;
+
+    fn put(&mut self, text: &str) -> anyhow::Result<()>;
+
+    fn fill(&mut self, text: &str, words: &[(&str, &str)]) -> anyhow::Result<()> {
+        let parts = text.split('@').map(|part| words.iter().find(|(word, _)| *word == part).map_or(part, |own| own.1));
+        self.put(&parts.collect::<String>())
+    }
+
+    fn write(&mut self, object: &Value) -> anyhow::Result<()> {
+        self.fill(&self.render(object)?, &[])
+    }
+}
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Fleet {
@@ -40,10 +58,10 @@ struct Service {
 }
 
 impl Service {
-    fn new(number: usize, millicores: u32, random: &mut Pcg64, writer: &Writer) -> anyhow::Result<Self> {
+    fn new(number: usize, millicores: u32, random: &mut Pcg64, writer: &impl Sink) -> anyhow::Result<Self> {
         let app = App {
             name: format!("service-{number}"),
-            namespace: format!("team-{}", number % 100),
+            namespace: format!("team-{}", number % TEAMS),
             millicores,
             mebibytes: millicores * random.random_range(15..=36) / 10,
             spreads_over_zones: random.random_ratio(1, 4),
@@ -64,7 +82,7 @@ impl Service {
 }
 
 impl Fleet {
-    pub fn write(self, nodes: usize, seed: u64, writer: &mut Writer) -> anyhow::Result<()> {
+    pub fn write<S: Sink>(self, nodes: usize, seed: u64, writer: &mut S) -> anyhow::Result<()> {
         let random = &mut Pcg64::seed_from_u64(seed);
         writer.write(&objects::node_pool())?;
         let mut daemons = Vec::new();
@@ -79,7 +97,7 @@ impl Fleet {
         let (mut services, mut open) = (Vec::<Service>::new(), std::collections::BTreeMap::<u32, Vec<usize>>::new());
         for node in 0..nodes {
             let (size, zone, name) = (random.random_range(0..SIZES.len()), node % 3, format!("aks-default-{node:05}"));
-            let write = |writer: &mut Writer, text: &str, id: u64| {
+            let write = |writer: &mut S, text: &str, id: u64| {
                 let (uid, id, zone) =
                     (format!("{id:016x}-4000-8000-{node:08x}"), format!("{id:x}"), (zone + 1).to_string());
                 writer.fill(text, &[("NODE", &name), ("ZONE", &zone), ("UID", &uid), ("ID", &id[..id.len().min(10)])])

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 pub const NOW: &str = "2026-06-10T12:00:00Z";
-const CREATED: &str = "2026-06-08T12:00:00Z";
-const PROVIDER_ID: &str = "azure:///subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/mc_fleet_eastus\
+pub const CREATED: &str = "2026-06-08T12:00:00Z";
+pub const PROVIDER_ID: &str = "azure:///subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/mc_fleet_eastus\
                            /providers/Microsoft.Compute/virtualMachines/@NODE@";
 const DIGEST: &str = "sha256:9f2c1d7e5b3a48c6d0e1f2a3b4c5d6e7f8091a2b3c4d5e6f708192a3b4c5d6e7";
 

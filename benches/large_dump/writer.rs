@@ -9,6 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::PrettyFormatter;
 
+use crate::fleet::Sink;
+
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {
     Yaml,
@@ -31,8 +33,18 @@ impl Writer {
         Ok(Self { file, format, is_empty: true })
     }
 
-    /// An object as an item of the list. One text serves many objects, with their `@WORDS@` filled in.
-    pub fn render(&self, object: &Value) -> anyhow::Result<String> {
+    pub fn finish(mut self) -> anyhow::Result<()> {
+        self.file.write_all(match self.format {
+            Format::Yaml => b"kind: List\nmetadata:\n  resourceVersion: \"\"\n",
+            Format::Json => b"\n    ],\n    \"kind\": \"List\"\n}\n",
+        })?;
+        Ok(self.file.flush()?)
+    }
+}
+
+impl Sink for Writer {
+    /// An object as an item of the list.
+    fn render(&self, object: &Value) -> anyhow::Result<String> {
         if self.format == Format::Yaml {
             return Ok(serde_saphyr::to_string(&[object].as_slice())?);
         }
@@ -42,26 +54,10 @@ impl Writer {
         Ok(format!("        {}", String::from_utf8(json)?.replace('\n', "\n        ")))
     }
 
-    pub fn fill(&mut self, text: &str, words: &[(&str, &str)]) -> anyhow::Result<()> {
+    fn put(&mut self, text: &str) -> anyhow::Result<()> {
         if self.format == Format::Json && !std::mem::take(&mut self.is_empty) {
             self.file.write_all(b",\n")?;
         }
-        for part in text.split('@') {
-            let filled = words.iter().find(|(word, _)| *word == part).map_or(part, |(_, value)| value);
-            self.file.write_all(filled.as_bytes())?;
-        }
-        Ok(())
-    }
-
-    pub fn write(&mut self, object: &Value) -> anyhow::Result<()> {
-        self.fill(&self.render(object)?, &[])
-    }
-
-    pub fn finish(mut self) -> anyhow::Result<()> {
-        self.file.write_all(match self.format {
-            Format::Yaml => b"kind: List\nmetadata:\n  resourceVersion: \"\"\n",
-            Format::Json => b"\n    ],\n    \"kind\": \"List\"\n}\n",
-        })?;
-        Ok(self.file.flush()?)
+        Ok(self.file.write_all(text.as_bytes())?)
     }
 }
