@@ -26,5 +26,6 @@ mod read_only;
 mod sandbox;
 mod scoring;
 mod steering;
+mod survival;
 mod takeover;
 mod termination;

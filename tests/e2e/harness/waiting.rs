@@ -10,14 +10,24 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_
 
 /// Looks until `accept` is content, and returns what it saw.
 #[track_caller]
-pub fn eventually_that<T: Debug>(what: &str, mut look: impl FnMut() -> T, accept: impl Fn(&T) -> bool) -> T {
+pub fn eventually_that<T: Debug>(what: &str, look: impl FnMut() -> T, accept: impl Fn(&T) -> bool) -> T {
+    eventually_within(PATIENCE, what, look, accept)
+}
+
+#[track_caller]
+pub fn eventually_within<T: Debug>(
+    patience: Duration,
+    what: &str,
+    mut look: impl FnMut() -> T,
+    accept: impl Fn(&T) -> bool,
+) -> T {
     let began = Instant::now();
     loop {
         let seen = look();
         if accept(&seen) {
             return seen;
         }
-        assert!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain until {what}; last saw {seen:#?}");
+        assert!(began.elapsed() < patience, "waited {patience:?} in vain until {what}; last saw {seen:#?}");
         std::thread::sleep((began.elapsed() / 5).clamp(PAUSES.0, PAUSES.1));
     }
 }

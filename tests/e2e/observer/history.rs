@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use chrono::{DateTime, Utc};
-use futures::TryStreamExt;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, WatchEvent, WatchParams};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
+use super::follower::Follower;
 use crate::harness::{Sandbox, eventually, name, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +21,13 @@ pub enum Kind {
     Pod,
     Pdb,
     Event,
+}
+
+impl Kind {
+    /// Selects the objects that are recorded.
+    pub fn fields(self) -> &'static str {
+        if self == Self::Event { "reportingComponent=tenon" } else { "" }
+    }
 }
 
 const WATCHED: [(Kind, &str, &str, &str); 7] = [
@@ -69,20 +76,20 @@ fn key(object: &Value) -> (String, String) {
     (name(object).to_owned(), text(&object["metadata"]["namespace"]).to_owned())
 }
 
-fn number(object: &Value) -> u64 {
+pub fn number(object: &Value) -> u64 {
     text(&object["metadata"]["resourceVersion"]).parse().unwrap()
 }
 
 #[derive(Default)]
-struct Record {
+pub struct Record {
     revisions: Vec<Revision>,
-    latest: State,
+    pub latest: State,
     /// Why a watch could not go on without a gap.
-    failure: Option<String>,
+    pub failure: Option<String>,
 }
 
 impl Record {
-    fn add(&mut self, kind: Kind, mut object: DynamicObject, gone: bool) -> u64 {
+    pub fn add(&mut self, kind: Kind, mut object: DynamicObject, gone: bool) -> u64 {
         object.metadata.managed_fields = None;
         let object = Arc::new(serde_json::to_value(object).unwrap());
         let revision = Revision { number: number(&object), seen: Utc::now(), kind, object, gone };
@@ -105,16 +112,12 @@ impl History {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let history = Self { record: Arc::default(), client: runtime.block_on(sandbox.client()), runtime };
         for (kind, api) in history.apis() {
-            let list = history.runtime.block_on(api.list(&Default::default())).unwrap();
+            let list = history.runtime.block_on(api.list(&ListParams::default().fields(kind.fields()))).unwrap();
             let version = list.metadata.resource_version.unwrap().parse().unwrap();
             for object in list.items {
                 history.record.lock().unwrap().add(kind, object, false);
             }
-            let record = history.record.clone();
-            history.runtime.spawn(async move {
-                let Err(error) = follow(&api, kind, version, &record).await;
-                record.lock().unwrap().failure = Some(format!("the watch of each {kind:?} failed: {error}"));
-            });
+            history.runtime.spawn(Follower { api, kind, version, record: history.record.clone() }.run());
         }
         history
     }
@@ -141,6 +144,11 @@ impl History {
         drop(record);
         assert_eq!(failure, None);
         answer
+    }
+
+    /// How many revisions have arrived.
+    pub fn len(&self) -> usize {
+        self.read(|record| record.revisions.len())
     }
 
     /// The chosen objects as the watches last showed them. Looking costs no request.
@@ -171,29 +179,5 @@ impl History {
         revisions.retain(|revision| revision.kind != Kind::Event && revision.number <= end);
         revisions.sort_by_key(|revision| revision.number);
         revisions
-    }
-}
-
-/// The server ends a watch from time to time, and the next one starts where it stopped.
-async fn follow(
-    api: &Api<DynamicObject>,
-    kind: Kind,
-    mut version: u64,
-    record: &Mutex<Record>,
-) -> anyhow::Result<std::convert::Infallible> {
-    let fields = if kind == Kind::Event { "reportingComponent=tenon" } else { "" };
-    let options = WatchParams::default().fields(fields);
-    loop {
-        let mut events = std::pin::pin!(api.watch(&options, &version.to_string()).await?);
-        while let Some(event) = events.try_next().await? {
-            version = match event {
-                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                    record.lock().unwrap().add(kind, object, false)
-                }
-                WatchEvent::Deleted(object) => record.lock().unwrap().add(kind, object, true),
-                WatchEvent::Bookmark(mark) => mark.metadata.resource_version.parse()?,
-                WatchEvent::Error(status) => anyhow::bail!("{status:?}"),
-            };
-        }
     }
 }

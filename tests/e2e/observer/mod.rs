@@ -3,6 +3,7 @@
 //! It knows the rules from the manual alone, and no override: a test of an override says which rule it sees broken.
 
 mod budgets;
+mod follower;
 mod history;
 mod judge;
 
