@@ -1,11 +1,12 @@
-//! Settings and inputs for property tests. `PROPTEST_CASES` makes a run longer.
+//! Settings and inputs for property tests. `PROPTEST_CASES` makes a run longer, and `TENON_TEST_SEED` another.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 /// The same cases on every run.
 pub fn config() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    let seed = std::env::var("TENON_TEST_SEED").map_or(1, |text| text.parse().expect("TENON_TEST_SEED is a number"));
+    ProptestConfig { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..ProptestConfig::default() }
 }
 
 /// The text with a few short stretches replaced by matches of a regular expression.

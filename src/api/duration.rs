@@ -107,4 +107,34 @@ mod tests {
         let written = ["43200m", "3661s", "0h"].map(|text| format(parse(text).unwrap()));
         assert_eq!(written, ["720h", "1h1m1s", "0s"]);
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn fuzzed_parts_add_up_as_plain_fractions(
+            parts in proptest::collection::vec((0..1_000_000_000u128, 0..9usize, 0..UNITS.len()), 1..5),
+        ) {
+            let (mut text, mut exact) = (String::new(), 0);
+            for (digits, decimals, unit) in parts {
+                let (unit, scale) = UNITS[unit];
+                text += &format!("{digits:09}");
+                text.insert(text.len() - decimals, '.');
+                text += unit;
+                exact += digits * scale / 10u128.pow(decimals as u32);
+            }
+            let longest = LONGEST_SPAN.num_nanoseconds().unwrap() as u128;
+            assert_eq!(parse(&text), Ok(Span::nanoseconds(exact.min(longest) as i64)), "{text}");
+        }
+
+        #[test]
+        fn fuzzed_text_is_refused_or_reads_back_to_the_second(
+            text in crate::seeded::damaged("160h30m1.5s250ms", "[-+. 0-9hmsunµμd]{0,3}|9{10,45}|Never|\\PC"),
+        ) {
+            if let Ok(span) = parse(&text) {
+                assert!((Span::zero()..=LONGEST_SPAN).contains(&span));
+                assert_eq!(parse(&format(span)), Ok(Span::seconds(span.num_seconds())));
+            }
+        }
+    }
 }

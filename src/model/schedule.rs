@@ -261,5 +261,21 @@ mod tests {
                 }
             }
         }
+
+        #[test]
+        fn fuzzed_daily_schedules_fire_once_a_day_in_any_time_zone(
+            (minute, hour) in (0..60u32, 0..24u32),
+            zone in proptest::sample::select(&chrono_tz::TZ_VARIANTS[..]),
+            second in 1_500_000_000..3_000_000_000i64,
+        ) {
+            let daily = period(&format!("{minute} {hour} * * *"), 1, zone.name());
+            let all = firings(&daily, Time::from_timestamp(second, 0).unwrap(), 30);
+            assert_eq!(all.len(), 30);
+            for pair in all.windows(2) {
+                // No zone has moved its clocks by more than three hours in those years.
+                assert!((21..=27).contains(&(pair[1] - pair[0]).num_hours()), "{pair:?}");
+                assert!(daily.is_active(pair[1]) && !daily.is_active(pair[1] - Span::seconds(1)), "{pair:?}");
+            }
+        }
     }
 }

@@ -129,7 +129,7 @@ mod tests {
         #![proptest_config(seeded::config())]
 
         #[test]
-        fn reads_back_what_a_spreadsheet_wrote(
+        fn fuzzed_rows_read_back_as_a_spreadsheet_wrote_them(
             rows in prop::collection::vec((0..9000_i64, prop::option::of(0..9000_i64), 0..64_000_i64, 0..9_i64), 1..8),
             separator in "[,;\t]",
             line_end in "\r?\n",
@@ -149,10 +149,10 @@ mod tests {
         }
 
         #[test]
-        fn damaged_text_gives_a_sound_trace_or_an_error_that_names_the_file(
+        fn fuzzed_text_gives_a_sound_trace_or_an_error_that_names_the_file(
             text in seeded::damaged(
                 "name,app,start,end,cpu,memory,gpu\na,web,10,90,500m,1Gi,1\nb,,7,,2,1G,0\n",
-                "[-+.,;\"\n0-9eEGimé ]{0,3}|inf|9{30}",
+                "[-+.,;\"\n0-9eEGimé ]{0,3}|inf|9{30}|\\PC",
             ),
         ) {
             match parse(&text) {

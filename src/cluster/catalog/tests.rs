@@ -8,6 +8,12 @@ const CLEAN: &str = "name,cpu,memory,price,spot_price,zones,example.com/Tier\n\
                      small,2,8Gi,0.1,,eastus-1 eastus-2,a\n\
                      large,16,64Gi,1.25,0.5,eastus-1,b\n";
 
+const FULL: &str = "name,cpu,memory,price,arch,gpu,pods,reserved_cpu,reserved_memory,zones,spot_price,\
+                    ephemeral_storage,max_volumes,reservation_price,reservation_count,example.com/tier\n\
+                    small,2,8Gi,0.1,amd64,0,30,100m,1Gi,eastus-1 eastus-2,0.03,64G,4,0.01,3,a\n\
+                    large,16,64Gi,1.25,arm64,2,110,260m,2350Mi,eastus-1,0.5,128Gi,32,,,b\n\
+                    plain,4,16Gi,0.2,,,,,,,,,,,,\n";
+
 fn error(text: &str) -> String {
     parse("c.csv", text).unwrap_err().to_string()
 }
@@ -139,6 +145,18 @@ proptest! {
                 prop_assert!(kind.prices[&CapacityType::OnDemand] >= Price::ZERO);
             },
             Err(problem) => prop_assert!(problem.origin.line.is_some()),
+        }
+    }
+
+    #[test]
+    fn fuzzed_catalogues_with_every_column_are_refused_or_read_back_from_what_is_written(
+        text in seeded::damaged(FULL, "[-,;\"\n .#$0-9eEGim/]{0,2}|9{9,20}|\\PC"),
+    ) {
+        if let Ok(catalog) = parse("c.csv", &text) {
+            let mut written = Vec::new();
+            write(&catalog, &mut written).unwrap();
+            let again = parse("c.csv", str::from_utf8(&written).unwrap());
+            prop_assert_eq!(again.as_ref().map(|again| again.types()), Ok(catalog.types()));
         }
     }
 }
