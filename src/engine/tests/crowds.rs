@@ -1,0 +1,124 @@
+//! Many nodes at once: some of them fail, or the controller does.
+
+use super::world::{World, replica};
+use crate::lifecycle::{Action, Outcome};
+use crate::model::{Change, Pod, Span, Status, Wait};
+
+/// A large node holds one, and a small one none.
+fn large_pods(count: usize) -> Vec<Pod> {
+    vec![replica("web", 7000); count]
+}
+
+fn pending(pods: &[Pod]) -> World {
+    let mut world = World::new(|_| {});
+    pods.iter().for_each(|pod| drop(world.server.add_like(pod)));
+    world
+}
+
+fn scale_to_zero(world: &mut World) {
+    let keys: Vec<_> = world.server.objects.pods().keys().cloned().collect();
+    keys.into_iter().for_each(|key| world.remove_pod(key));
+}
+
+#[test]
+fn machines_that_never_get_a_node_go_with_the_rest() {
+    for loses_claims in [false, true] {
+        let mut world = World::running(&large_pods(90), |_| {});
+        world.nodes_join = false;
+        large_pods(10).iter().for_each(|pod| drop(world.server.add_like(pod)));
+        world.run_until(|world| world.server.machines.len() == 100);
+        scale_to_zero(&mut world);
+        for claim in world.claims().into_iter().filter(|claim| loses_claims && !claim.is_initialized()) {
+            world.server.store(Change::Claim(claim.name, None));
+        }
+        world.run_until(|world| world.server.machines.is_empty() && world.server.objects.claims().is_empty());
+        assert_eq!((world.server.bought, world.nodes()), (100, vec![]));
+    }
+}
+
+#[test]
+fn a_claim_that_is_stuck_at_any_step_holds_up_no_pod() {
+    for step in ["launch_machine", "update_nodeclaim", "update_nodeclaim_status", "update_node"] {
+        let mut world = pending(&[replica("first", 1500)]);
+        world.run_until(|world| !world.claims().is_empty());
+        let stuck = world.claims()[0].name.clone();
+        let is_stuck = move |action: &Action| action.name() == step && action.object() == Some(&stuck);
+        let refuses = is_stuck.clone();
+        world.meddle(move |_, action| refuses(action).then(|| Outcome::Failed("a webhook is down".into())));
+        world.run(25);
+        large_pods(50).iter().for_each(|pod| drop(world.server.add_like(pod)));
+        world.run(30);
+        assert!(world.server.objects.unbound_pods().all(|pod| pod.workload == "first"), "{step}");
+        assert!(world.actions.iter().any(|(_, action)| is_stuck(action)), "{step}");
+    }
+}
+
+#[test]
+fn twenty_spot_notices_at_once_launch_every_replacement_at_once() {
+    let mut world = World::running(&vec![replica("web", 400); 400], |_| {});
+    let (start, nodes) = (world.server.now, world.nodes());
+    assert_eq!(nodes.len(), 20);
+    let message = format!("Preempt Scheduled: {}.", (start + Span::seconds(25)).format("%a, %d %b %Y %T GMT"));
+    for mut node in nodes {
+        node.conditions.set("PreemptionScheduled", Status::True, "SpotEvictionIncoming", &message, start);
+        world.server.put_node(node);
+    }
+    world.run(1);
+    assert_eq!(world.server.bought, 40);
+    world.run(60);
+    assert_eq!((world.server.bought, world.nodes().len(), world.server.objects.unbound_pods().count()), (40, 20, 0));
+}
+
+#[test]
+fn a_crash_anywhere_in_a_burst_buys_no_node_twice() {
+    let pods: Vec<Pod> = (0..320).map(|number| replica(&format!("service{}", number % 7), 500)).collect();
+    let run = |crash_after| {
+        let mut world = pending(&pods);
+        world.crash_after = crash_after;
+        world.run(60);
+        assert_eq!((world.server.bought, world.server.objects.unbound_pods().count()), (20, 0), "{crash_after:?}");
+        world.actions.len()
+    };
+    for crash in (1..run(None)).step_by(41) {
+        run(Some(crash));
+    }
+}
+
+/// How long until a claim is deleted, with the controller restarted at this interval.
+fn first_deletion(mut world: World, seconds_between_restarts: i64) -> Span {
+    let start = world.server.now;
+    for second in 1..3600 {
+        world.run(1);
+        if world.actions.iter().any(|(_, action)| matches!(action, Action::DeleteClaim(_))) {
+            return world.server.now - start;
+        } else if second % seconds_between_restarts == 0 {
+            world.restart();
+        }
+    }
+    panic!("no node went within an hour");
+}
+
+#[test]
+fn no_timer_starts_anew_with_the_controller() {
+    const TEN_MINUTES: Wait = Wait::For(Span::minutes(10));
+    type Setting = (&'static str, fn() -> World);
+    let worlds: [Setting; 4] = [
+        ("consolidateAfter", || {
+            let mut world = World::running(&large_pods(3), |pool| pool.disruption.consolidate_after = TEN_MINUTES);
+            scale_to_zero(&mut world);
+            world
+        }),
+        ("graceful expiry", || World::running(&large_pods(3), |pool| pool.disruption.expire_after = Some(TEN_MINUTES))),
+        ("a deadline", || World::running(&large_pods(1), |pool| pool.template.spec.expire_after = Some(TEN_MINUTES))),
+        ("the registration timeout", || {
+            let mut world = pending(&large_pods(3));
+            world.nodes_join = false;
+            world
+        }),
+    ];
+    for (timer, world) in worlds {
+        let (calm, restarted) = (first_deletion(world(), 3600), first_deletion(world(), 120));
+        assert!(calm > Span::minutes(5), "{timer} ran out after {calm}");
+        assert!((restarted - calm).abs() < Span::seconds(15), "{timer} took {restarted} and not {calm}");
+    }
+}
