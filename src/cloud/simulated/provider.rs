@@ -1,11 +1,14 @@
 //! The simulated cloud's side of the provider contract.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use async_trait::async_trait;
 use chrono::Utc;
+use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
+use serde::de::DeserializeOwned;
 
 use super::{FaultKind, SimulatedFault, SimulatedMachine, SimulatedMachineSpec};
 use crate::api::{install, quantity, taint};
@@ -20,6 +23,7 @@ const FIRST_IMAGE: &str = "simulated-image";
 const OUTDATED_IMAGE: &str = "outdated-image";
 /// Short, because a slot comes free as soon as one of the reservation's machines goes.
 const FULL_RESERVATION_WAIT: Span = Span::seconds(30);
+const PAGE_SIZE: u32 = 500;
 
 pub struct SimulatedCloud {
     client: Client,
@@ -137,7 +141,7 @@ impl Cloud for SimulatedCloud {
     }
 
     async fn prepare(&self) -> anyhow::Result<()> {
-        match self.machines.list_metadata(&kube::api::ListParams::default().limit(1)).await {
+        match self.machines.list_metadata(&ListParams::default().limit(1)).await {
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 install::crds(&self.client, super::crds()).await.context("cannot install the simulated cloud's CRDs")
             }
@@ -186,8 +190,8 @@ impl Cloud for SimulatedCloud {
 
     async fn list(&self) -> Result<Vec<Machine>, CloudError> {
         self.faults_unless_down().await?;
-        let machines = all(&self.machines).await?;
-        Ok(machines.iter().filter(|machine| self.owns(&machine.spec.provider_id)).map(|own| own.to_model()).collect())
+        let machines = all_as(&self.machines, |own| self.owns(&own.spec.provider_id).then(|| own.to_model())).await?;
+        Ok(machines.into_iter().flatten().collect())
     }
 
     async fn delete(&self, machine: &MachineRef) -> Result<Deletion, CloudError> {
@@ -208,14 +212,27 @@ impl Cloud for SimulatedCloud {
     }
 }
 
-/// Every object of a kind. A dry run installs no CRD, and where there is none there is no object.
-async fn all<K: Clone + serde::de::DeserializeOwned + std::fmt::Debug + kube::Resource>(
+async fn all<K: Clone + DeserializeOwned + Debug + kube::Resource>(api: &Api<K>) -> Result<Vec<K>, CloudError> {
+    all_as(api, |object| object).await
+}
+
+/// Every object of a kind, converted a page at a time. A dry run installs no CRD, and where there is none there is
+/// no object.
+async fn all_as<K: Clone + DeserializeOwned + Debug + kube::Resource, T>(
     api: &Api<K>,
-) -> Result<Vec<K>, CloudError> {
-    match api.list(&Default::default()).await {
-        Ok(list) => Ok(list.items),
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
-        Err(error) => Err(CloudError::transient(error)),
+    convert: impl Fn(K) -> T,
+) -> Result<Vec<T>, CloudError> {
+    let (mut converted, mut page) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
+    loop {
+        let list = match api.list(&page).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => return Ok(Vec::new()),
+            list => list.map_err(CloudError::transient)?,
+        };
+        converted.extend(list.items.into_iter().map(&convert));
+        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+        if page.continue_token.is_none() {
+            return Ok(converted);
+        }
     }
 }
 
