@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::Client;
+use kube::runtime::utils::Backoff;
 use kube::runtime::watcher::{self, DefaultBackoff, Event};
 use rustc_hash::FxHashSet;
 use tokio::sync::{Mutex, mpsc};
@@ -113,7 +114,10 @@ async fn follow(client: Client, kind: Kind, feed: Feed) -> Option<()> {
                 if kind.is_optional() && (is_absent(&error) || is_withheld(kind, &error)) =>
             {
                 absent = true;
-                feed.send(resolver.complete(&client, known.changes(Event::InitDone)).await).await?;
+                // An API server that is starting refuses everyone. To forget the buffers then would free their nodes.
+                if is_absent(&error) {
+                    feed.send(resolver.complete(&client, known.changes(Event::InitDone)).await).await?;
+                }
                 feed.set_listed(kind, true).await?;
                 tokio::time::sleep(ABSENT_RETRY).await;
             }
@@ -124,6 +128,10 @@ async fn follow(client: Client, kind: Kind, feed: Feed) -> Option<()> {
                 if expired || failures >= FAILURES_BEFORE_RELIST {
                     (events, failures) = (start(), 0);
                     feed.set_listed(kind, absent).await?;
+                }
+                // The server is back, and nothing is decided until the new list is whole.
+                if expired {
+                    backoff.reset();
                 }
                 tokio::time::sleep(backoff.next().unwrap_or(ABSENT_RETRY)).await;
             }

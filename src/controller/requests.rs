@@ -233,6 +233,13 @@ impl Requester {
         match self.write(target.collection().create(&Default::default(), manifest.to_string().into_bytes())).await {
             Ok(object) => target.outcome(Some(&object), Outcome::Written),
             Err(Miss::Status(409, _)) => self.present_state(&target, Outcome::Written).await,
+            // An API server that is starting refuses everyone, and an earlier attempt may have been stored. To drop
+            // the claim then would buy its node again.
+            Err(refusal @ Miss::Status(403, _)) => match self.read(&target).await {
+                Ok(Some(object)) => target.outcome(Some(&object), Outcome::Written),
+                Ok(None) => refusal.into(),
+                Err(Miss::Status(_, error) | Miss::NoAnswer(error)) => Outcome::Failed(error),
+            },
             Err(miss) => miss.into(),
         }
     }

@@ -23,6 +23,7 @@ mod providers;
 #[path = "../random/mod.rs"]
 mod random;
 mod read_only;
+mod refusals;
 mod sandbox;
 mod scoring;
 mod steering;
