@@ -24,8 +24,17 @@ const GROUPED_PODS: usize = 40_000;
 /// Lone nodes go through the packer, most wasteful first, until they have had this many pods. The rest are priced
 /// against one replacement only.
 const PACKED_PODS: usize = 8_000;
+/// What one pass may spend on pricing the groups that it is about to move again, less one node at a time.
+const SIFTED_PODS: usize = 20_000;
 /// The steps of replay that one pass may spend.
 const REPLAY_STEPS: usize = 100_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Run {
+    /// Only to learn whether the move would start.
+    Rehearsal,
+    Real,
+}
 
 struct Consolidator<'p, 'a> {
     context: &'p Context<'a>,
@@ -37,6 +46,7 @@ struct Consolidator<'p, 'a> {
     least_prices: Vec<f64>,
     grouped_pods: usize,
     packed_pods: usize,
+    sifted_pods: usize,
 }
 
 /// `open` are the candidates that nothing but their placement and the budgets can keep.
@@ -72,6 +82,7 @@ pub fn consolidate<'a>(
         least_prices,
         grouped_pods,
         packed_pods: 0,
+        sifted_pods: 0,
     };
     for &index in &open {
         if this.bar(index).is_none() {
@@ -103,7 +114,7 @@ impl Consolidator<'_, '_> {
                 pods.first().is_some_and(|pod| relocator.holes.first(&relocator.layout, pod.kind, |_| true).is_some());
             if fits { Ok(()) } else { Err(Obstacle::NoCheaperPlacement) }
         })?;
-        self.start(&[index], Approach::CHEAPEST, None, &mut Failures::default())
+        self.start(&[index], Approach::CHEAPEST, None, &mut Failures::default(), Run::Real)
     }
 
     /// Starts the best move that takes this node, alone or with some of the `later` ones.
@@ -118,22 +129,62 @@ impl Consolidator<'_, '_> {
         }
         options.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, group, order) in options {
-            let (mut first, mut failures) = (None, Failures::default());
-            for approach in Approach::ALL {
-                match self.start(&group, approach, Some(&order), &mut failures) {
-                    Ok(()) => return Ok(()),
-                    Err(why) if first.is_none() && !matches!(why, Obstacle::SchedulerWouldStrand(_)) => {
-                        first = Some(why);
-                        break;
-                    }
-                    Err(why) => drop(first.get_or_insert(why)),
-                }
-            }
-            if group.len() == 1 || first == Some(Obstacle::Deferred) {
-                obstacle = first;
+            match self.start_lean(&group, &order) {
+                Ok(()) if self.ledger.is_taken(index) => return Ok(()),
+                Ok(()) => break,
+                Err(why) if group.len() == 1 || why == Obstacle::Deferred => obstacle = Some(why),
+                Err(_) => {}
             }
         }
         Err(obstacle.unwrap_or(Obstacle::NoCheaperPlacement))
+    }
+
+    /// Starts the group's move, without its passengers if it works without them.
+    fn start_lean(&mut self, group: &[usize], order: &Order) -> Result<(), Obstacle> {
+        let mut failures = Failures::default();
+        if group.len() > 1 {
+            // Finding passengers is dear, and most groups fail.
+            self.try_approaches(group, order, &mut failures, Run::Rehearsal)?;
+            if let Some((lean, order)) = self.without_passengers(group)
+                && self.try_approaches(&lean, &order, &mut Failures::default(), Run::Real).is_ok()
+            {
+                return Ok(());
+            }
+        }
+        self.try_approaches(group, order, &mut failures, Run::Real)
+    }
+
+    /// A passenger is a node without which the rest gain as much. Its pods would be evicted for nothing, such as to a
+    /// new node just like it. `None` if there is none.
+    fn without_passengers(&mut self, group: &[usize]) -> Option<(Vec<usize>, Order)> {
+        let (mut gain, mut lean, mut terms) = (self.estimate(group).ok()?.0, group.to_vec(), None);
+        for suspect in group.iter().rev() {
+            let rest: Vec<usize> = lean.iter().copied().filter(|other| other != suspect).collect();
+            if rest.is_empty() || self.sifted_pods > SIFTED_PODS {
+                break;
+            }
+            self.sifted_pods += rest.iter().map(|index| self.candidates[*index].pods.len()).sum::<usize>();
+            if let Some((own, order)) = self.estimate(&rest).ok().filter(|(own, _)| *own >= gain) {
+                (gain, lean, terms) = (own, rest, Some(order));
+            }
+        }
+        Some((lean, terms?))
+    }
+
+    /// Goes on to dearer approaches while the scheduler would strand a pod. The obstacle is that of the first.
+    fn try_approaches(
+        &mut self,
+        group: &[usize],
+        order: &Order,
+        failures: &mut Failures,
+        run: Run,
+    ) -> Result<(), Obstacle> {
+        let [cheapest, dearer @ ..] = Approach::ALL;
+        self.start(group, cheapest, Some(order), failures, run).or_else(|first| {
+            let is_stranded = matches!(first, Obstacle::SchedulerWouldStrand(_));
+            let mut works = |approach| self.start(group, approach, Some(order), failures, run).is_ok();
+            if is_stranded && dearer.into_iter().any(&mut works) { Ok(()) } else { Err(first) }
+        })
     }
 
     /// The node alone, first; then with others, while the budgets and the pass's steps allow.
@@ -199,10 +250,11 @@ impl Consolidator<'_, '_> {
         approach: Approach,
         order: Option<&Order>,
         failures: &mut Failures,
+        run: Run,
     ) -> Result<(), Obstacle> {
         let members = members(self.candidates, group);
         let (ledger, scales, settings) = (&*self.ledger, &self.scales, self.context.settings);
-        let replacements = self.relocator.attempt(true, |relocator| {
+        let replacements = self.relocator.attempt(run == Run::Real, |relocator| {
             if relocator.holes.steps > REPLAY_STEPS {
                 return Err(Obstacle::Deferred);
             }
@@ -222,6 +274,9 @@ impl Consolidator<'_, '_> {
                 let quote = Order { is_quote: true, ..order.clone() };
                 failures.spare(approach, &left, || relocator.attempt(false, |own| try_out(own, &quote)).map(drop))?;
             }
+            if run == Run::Rehearsal {
+                return Ok(None);
+            }
             let (trial, gain) = try_out(relocator, &order)?;
             // Even if every replacement falls back to its dearest type, the move still pays.
             let headroom = Price::hourly(0.9 * gain / trial.purchase.nodes.len().max(1) as f64);
@@ -231,8 +286,9 @@ impl Consolidator<'_, '_> {
                 .or_else(|| lacks_diversity(&members, &launches, settings.spot_diversity))
                 .map_or(Ok(()), Err)?;
             relocator.adopt(trial);
-            Ok(launches)
+            Ok(Some(launches))
         })?;
+        let Some(replacements) = replacements else { return Ok(()) };
         let why = if replacements.is_empty() { "its pods fit on other nodes" } else { "the same pods fit for less" };
         self.ledger.start(self.candidates, group, Reason::Underutilized, replacements, why);
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
     CapacityType, Catalog, Labels, LaunchBackoff, NodeTerm, Offering, OfferingSet, Operator, PodClass, Pool,
-    Requirement, Resources, Settings, Symbol, Time, keys,
+    Requirement, Resources, Settings, Symbol, Time, keys, with_aks_mode,
 };
 use crate::scheduling::{Estimates, Host, KindId, Layout};
 
@@ -206,7 +206,7 @@ impl<'a> Line<'a> {
     }
 
     pub fn host(&self, offering: usize, name: Symbol) -> Host<'a> {
-        let merge = || self.labels.merged(&self.catalog.labels(self.offering(offering)));
+        let merge = || with_aks_mode(self.labels.merged(&self.catalog.labels(self.offering(offering))));
         let labels = self.host_labels.borrow_mut().entry(offering).or_insert_with(merge).clone();
         let allocatable = self.estimates.allocatable(self.catalog.type_of(self.offering(offering)));
         Host::planned(name, &labels, self.pool.template.spec.taints.clone(), allocatable, self.max_volumes(offering))

@@ -58,7 +58,7 @@ impl<'a> Host<'a> {
         max_volumes: Option<u32>,
     ) -> Self {
         Self {
-            labels: with_aks_mode(labels.with(keys::HOSTNAME, name.clone())),
+            labels: labels.with(keys::HOSTNAME, name.clone()),
             name,
             taints,
             allocatable,
@@ -130,7 +130,13 @@ impl<'a> Host<'a> {
             }
         }
         let max_volumes = kind.and_then(|kind| kind.max_volumes);
-        let host = Self::planned(claim.name.clone(), &labels, claim.spec.taints.clone(), allocatable, max_volumes);
+        let host = Self::planned(
+            claim.name.clone(),
+            &with_aks_mode(labels),
+            claim.spec.taints.clone(),
+            allocatable,
+            max_volumes,
+        );
         Self { standing: Standing::Booting, claim: Some(claim), ..host }
     }
 

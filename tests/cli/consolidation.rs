@@ -71,6 +71,27 @@ fn one_node_is_replaced_by_a_cheaper_one_and_several_by_one() {
 }
 
 #[test]
+fn a_node_that_adds_nothing_to_a_move_is_left_out_of_it() {
+    let catalog =
+        "name,cpu,memory,price,zones\nsmall,2,8Gi,0.10,zone-a\nmedium,4,16Gi,0.19,zone-a\nfive,5,20Gi,0.22,zone-a\n";
+    let tied = |node: &str, name: &str, cpu: u32, pool: &str| {
+        pod_on(node, name, &format!("cpu: {cpu}m"), "", &format!("nodeSelector: {{karpenter.sh/nodepool: {pool}}}"))
+    };
+    // Only all three together are cheaper on other types. Its waste puts the bystander before, among or after them.
+    let three = [("a", 1400), ("b", 1500), ("c", 1600)].map(|(name, cpu)| {
+        let pods = ["0", "1"].map(|nth| tied(name, &format!("{name}-{nth}"), cpu, "default"));
+        node(name, "default", "medium", "", "") + &pods.concat()
+    });
+    let pools = pool(ANY_BUDGET) + &node_pool("other", &format!("disruption: {{{ANY_BUDGET}}}"));
+    for cpu in (100..2000).step_by(200) {
+        let bystander = node("bystander", "other", "small", "", "") + &tied("bystander", "lone", cpu, "other");
+        let plan = Scenario::new(pools.clone() + &three.concat() + &bystander).file("catalog.csv", catalog).plan();
+        assert_eq!(moves(&plan), ["Underutilized: a b c > five five"], "beside a pod of {cpu}m");
+        assert_eq!(blocked(&plan, "bystander").0, "NoCheaperPlacement");
+    }
+}
+
+#[test]
 fn a_large_node_is_split_where_small_ones_cost_less() {
     let catalog =
         "name,cpu,memory,price,spot_price,zones\nbig,8,32Gi,0.36,0.36,zone-a\nlittle,4,16Gi,0.14,0.14,zone-a\n";
