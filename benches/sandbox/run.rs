@@ -97,6 +97,8 @@ impl Run<'_> {
         let mut stopped = BTreeSet::new();
         for deployment in &mut deployments[..half] {
             deployment["spec"]["replicas"] = 0.into();
+            // Its status may still be changing.
+            deployment["metadata"]["resourceVersion"] = "".into();
             stopped.insert(format!(
                 "{}/{}",
                 harness::text(&deployment["metadata"]["namespace"]),
