@@ -1,6 +1,9 @@
 //! Leader election on a Lease, by the rules that client-go follows, so that Karpenter and Tenon can share one.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
@@ -41,6 +44,16 @@ enum Standing {
     Lost,
 }
 
+impl Standing {
+    fn leads(&self) -> bool {
+        match self {
+            Self::Unlimited => true,
+            Self::Until(end) => Instant::now() < *end,
+            Self::Lost => false,
+        }
+    }
+}
+
 /// Lets writes through only while this replica is sure to lead.
 #[derive(Clone)]
 pub struct Fence {
@@ -51,15 +64,25 @@ pub struct Fence {
 impl Fence {
     /// Waits while the lease is in doubt, and for ever once it is lost. Keep the guard until the write is answered.
     pub async fn pass(&self) -> OwnedRwLockReadGuard<()> {
-        let leads = |standing: &Standing| match standing {
-            Standing::Unlimited => true,
-            Standing::Until(end) => Instant::now() < *end,
-            Standing::Lost => false,
-        };
-        if self.standing.clone().wait_for(leads).await.is_err() {
+        if self.standing.clone().wait_for(Standing::leads).await.is_err() {
             std::future::pending::<()>().await;
         }
         self.writes.clone().read_owned().await
+    }
+
+    /// For work of many requests. It is held wherever it stands while the lease is in doubt, so it begins no other.
+    pub async fn escort<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        loop {
+            drop(self.pass().await);
+            let while_leading = poll_fn(|context| {
+                let leads = self.standing.borrow().leads();
+                if leads { work.as_mut().poll(context).map(Some) } else { Poll::Ready(None) }
+            });
+            if let Some(outcome) = while_leading.await {
+                return outcome;
+            }
+        }
     }
 }
 
@@ -205,5 +228,28 @@ fn won(answer: kube::Result<Lease>) -> kube::Result<bool> {
     match answer {
         Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
         answer => answer.map(|_| true),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use futures::channel::oneshot;
+
+    use super::*;
+
+    #[test]
+    fn work_that_has_begun_stands_still_until_the_lease_is_certain_again() {
+        for doubt in [Standing::Until(Instant::now()), Standing::Lost] {
+            let (standing, seen) = watch::channel(Standing::Unlimited);
+            let (fence, (answer, answered)) = (Fence { standing: seen, writes: Arc::default() }, oneshot::channel());
+            let mut work = pin!(fence.escort(answered));
+            assert_eq!(work.as_mut().now_or_never(), None);
+            standing.send_replace(doubt);
+            answer.send(7).unwrap();
+            assert_eq!(work.as_mut().now_or_never(), None);
+            standing.send_replace(Standing::Unlimited);
+            assert_eq!(work.now_or_never(), Some(Ok(7)));
+        }
     }
 }

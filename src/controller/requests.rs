@@ -180,9 +180,8 @@ impl Requester {
         call: impl Future<Output = Result<T, CloudError>>,
         wrap: fn(T) -> Outcome,
     ) -> Outcome {
-        drop(self.fence.pass().await);
-        let answer =
-            timeout(limit, call).await.unwrap_or_else(|_| Err(CloudError::transient("the cloud did not answer")));
+        let answer = self.fence.escort(async { timeout(limit, call).await }).await;
+        let answer = answer.unwrap_or_else(|_| Err(CloudError::transient("the cloud did not answer")));
         answer.map_or_else(Outcome::CloudFailed, wrap)
     }
 

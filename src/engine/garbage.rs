@@ -53,8 +53,19 @@ impl<'a> Inventory<'a> {
     }
 
     fn find(&self, id: &MachineRef) -> Option<&'a Machine> {
-        let named = self.by_claim.get(id.claim.as_str()).into_iter().flatten().find(|machine| machine.id.is_same(id));
-        named.or_else(|| self.by_provider_id.get(&id.provider_id.as_ref()?.to_lowercase())).copied()
+        let named = self.by_claim.get(id.claim.as_str()).into_iter().flatten().filter(|machine| machine.id.is_same(id));
+        self.with_provider_id(id).or_else(|| named.min_by_key(|machine| machine.state != MachineState::Live).copied())
+    }
+
+    fn with_provider_id(&self, id: &MachineRef) -> Option<&'a Machine> {
+        self.by_provider_id.get(&id.provider_id.as_ref()?.to_lowercase()).copied()
+    }
+
+    /// Whether the claim has settled on another machine, as when two leaders' orders crossed. Only provider IDs can
+    /// tell the two apart, so both must have one.
+    fn is_double(&self, machine: &Machine, claim: &Claim) -> bool {
+        let own = self.with_provider_id(&MachineRef::of(claim));
+        machine.id.provider_id.is_some() && own.is_some_and(|own| !own.id.is_same(&machine.id))
     }
 }
 
@@ -89,6 +100,10 @@ impl Engine {
         for machine in machines.iter().filter(|machine| machine.created < settled) {
             let of_node = || self.snapshot.nodes().get(machine.node_name.as_ref()?)?.provider_id.clone();
             let id = MachineRef { provider_id: machine.id.provider_id.clone().or_else(of_node), ..machine.id.clone() };
+            let is_double = self.snapshot.claims().get(&id.claim).is_some_and(|own| inventory.is_double(machine, own));
+            // Under a name that no claim can have, so that only its provider ID leads to it.
+            let apart = || MachineRef { claim: format!("{} (second)", id.claim).into(), claim_uid: None, ..id.clone() };
+            let id = if is_double { apart() } else { id };
             self.adopt_orphan(id, machine.state == MachineState::Dead, now);
         }
         // A node can join before its launch is answered, and then neither a claim nor the list need name it.
@@ -113,7 +128,7 @@ impl Engine {
                 && match inventory.find(&MachineRef::of(claim)).map(|machine| machine.state) {
                     Some(MachineState::Live) => false,
                     Some(MachineState::Dead) => true,
-                    Some(MachineState::Deleting) | None => {
+                    Some(MachineState::Deleting | MachineState::Failed) | None => {
                         self.snapshot.node_of(claim).is_none_or(|node| !node.is_ready())
                     }
                 };

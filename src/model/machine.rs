@@ -44,7 +44,9 @@ pub enum MachineState {
     Live,
     /// On its way out at Tenon's request.
     Deleting,
-    /// It failed or was taken away, and will never run again. Only its record is left, which must still be deleted.
+    /// Something failed, and the cloud does not say whether it runs. Only its node can tell.
+    Failed,
+    /// It was taken away, and will never run again. Only its record is left, which must still be deleted.
     Dead,
 }
 

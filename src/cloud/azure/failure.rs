@@ -36,8 +36,9 @@ impl Failure {
         Self { status, code: error["code"].as_str().unwrap_or_default().to_owned(), message, retry_at: None }
     }
 
+    /// Whether the thing itself is absent. A proxy's 404, or one for a withdrawn API, says nothing of any machine.
     pub fn is_not_found(&self) -> bool {
-        self.status == 404
+        self.status == 404 && self.code.ends_with("NotFound") && self.code != "SubscriptionNotFound"
     }
 
     /// Whether the same request may succeed in a moment.
@@ -153,6 +154,13 @@ mod tests {
             CloudError::Refused { reason, .. } => format!("refused: {reason}"),
             CloudError::Transient { .. } => "try again".to_owned(),
         }
+    }
+
+    #[test]
+    fn only_a_404_about_the_thing_itself_says_that_it_is_gone() {
+        let is_gone = |code: &&str| Failure::reported(404, &json!({"error": {"code": code}})).is_not_found();
+        let codes = ["NotFound", "ResourceNotFound", "InvalidResourceType", "SubscriptionNotFound", ""];
+        assert_eq!(codes.into_iter().filter(is_gone).collect::<Vec<_>>(), ["NotFound", "ResourceNotFound"]);
     }
 
     #[test]

@@ -119,6 +119,6 @@ fn standing(record: &Record) -> u8 {
         (MachineState::Live, false) => 3,
         (MachineState::Live, true) => 2,
         (MachineState::Dead, false) => 1,
-        (MachineState::Dead, true) | (MachineState::Deleting, _) => 0,
+        (MachineState::Dead, true) | (MachineState::Deleting | MachineState::Failed, _) => 0,
     }
 }

@@ -12,7 +12,7 @@ use super::AzureCloud;
 use super::class::Design;
 use super::failure::{Failure, SUBNET_FULL};
 use super::record::{self, Record};
-use crate::model::{CloudError, LaunchRequest, Machine, OfferingKey};
+use crate::model::{CloudError, LaunchRequest, Machine, MachineRef, OfferingKey};
 
 /// A machine takes about a minute and a half. After this the caller decides whether to go on waiting.
 const LONGEST_LAUNCH: Duration = Duration::from_secs(900);
@@ -55,7 +55,8 @@ impl Launch<'_> {
             let message = format!("the agent pool has a machine {} that is not this claim's", other.name);
             return Err(refused("NameTaken", message));
         }
-        let (name, operation, failed) = match own.iter().find(|record| !record.is_spent()) {
+        let inherited = self.inherited().await?;
+        let (name, operation, failed) = match own.iter().chain(&inherited).find(|record| !record.is_spent()) {
             Some(record) if record.has_succeeded() => return Ok(self.cloud.describe(record, &self.design.setup)),
             Some(record) => (record.name.clone(), None, own),
             None => {
@@ -82,6 +83,15 @@ impl Launch<'_> {
         let tried = settled.as_ref().map_or(self.request.offering.clone(), |record| self.cloud.offering_of(record));
         let earlier = failed.into_iter().filter(|record| record.name != name).collect();
         Err(self.conclude(failure, &tried, earlier, settled).await)
+    }
+
+    /// The machine that Karpenter had ordered for the claim when it stopped. It has another name, and no claim UID.
+    async fn inherited(&self) -> Result<Option<Record>, Failure> {
+        let id = MachineRef { claim: self.request.claim.clone(), ..MachineRef::default() };
+        let is_its = |record: &Record| MachineRef { provider_id: None, ..record.id() } == id;
+        let listing = self.cloud.pool.known();
+        let Some(listed) = listing.values().find(|record| is_its(record)) else { return Ok(None) };
+        Ok(self.cloud.pool.get(&listed.name).await?.filter(is_its))
     }
 
     fn is_own(&self, record: &Record) -> bool {

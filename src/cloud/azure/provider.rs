@@ -85,6 +85,18 @@ impl AzureCloud {
     }
 }
 
+/// AKS names a machine's VM `aks-POOL-MACHINE-DIGITS-vm`, at times with a number after that. Karpenter names a plain VM
+/// `aks-NODECLAIM`, which starts alike where a NodePool is named as the agent pool is.
+fn is_named_for_pool(vm: &str, pool: &str) -> bool {
+    let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    match vm.split('-').collect::<Vec<_>>()[..] {
+        ["aks", own, _, .., digits, last] => {
+            own == pool && is_number(digits) && last.strip_prefix("vm").is_some_and(is_number)
+        }
+        _ => false,
+    }
+}
+
 #[async_trait]
 impl Cloud for AzureCloud {
     /// Only this pool's VMs. Karpenter's plain VMs are Azure's too, but the Machines API could not delete them.
@@ -98,7 +110,7 @@ impl Cloud for AzureCloud {
             record.properties.kubernetes.node_name.as_ref().is_some_and(|node| node.eq_ignore_ascii_case(vm))
                 || record.id().provider_id.is_some_and(|own| own.eq_ignore_ascii_case(&id))
         };
-        vm.starts_with(&format!("aks-{}-", self.settings.pool)) || self.pool.known().values().any(is_its)
+        is_named_for_pool(vm, &self.settings.pool) || self.pool.known().values().any(is_its)
     }
 
     async fn check(&self, claims: &[Arc<Claim>]) -> anyhow::Result<()> {
@@ -137,6 +149,8 @@ impl Cloud for AzureCloud {
                 )
             })?;
         }
+        // A standby's list is as old as its process, and the last leader may have ordered machines since.
+        self.pool.list().await.context("cannot list the machines")?;
         self.is_prepared.store(true, Ordering::Relaxed);
         Ok(())
     }
@@ -162,5 +176,21 @@ impl Cloud for AzureCloud {
 
     async fn delete(&self, machine: &MachineRef) -> Result<Deletion, CloudError> {
         self.remove(machine).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plain_vm_is_not_the_pools_whatever_its_nodepool_is_called() {
+        for vm in ["aks-tenon-one-39451505-vm", "aks-tenon-default-x2b4k-ab12cd-39451505-vm1"] {
+            assert!(is_named_for_pool(vm, "tenon") && !is_named_for_pool(vm, "teno"), "{vm}");
+        }
+        for vm in ["aks-tenon-x2b4k", "aks-tenon-spot-x2b4k", "aks-tenon-spot-2-vmb4k", "aks-tenon-39451505-vmss000000"]
+        {
+            assert!(!is_named_for_pool(vm, "tenon"), "{vm}");
+        }
     }
 }

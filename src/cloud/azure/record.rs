@@ -150,8 +150,10 @@ impl Record {
         let vm_is = |state: &str| self.properties.status.vm_state.eq_ignore_ascii_case(state);
         if self.is("Deleting") {
             MachineState::Deleting
-        } else if vm_is("Deleted") || (self.has_failed() && !vm_is("Running")) {
+        } else if vm_is("Deleted") {
             MachineState::Dead
+        } else if self.has_failed() && !vm_is("Running") {
+            MachineState::Failed
         } else {
             MachineState::Live
         }
@@ -289,6 +291,18 @@ mod tests {
             assert_eq!(plain.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "), expected);
             assert_eq!((record.tag(CLAIM_TAG), record.retagged(&design)), (Some("c"), None));
         }
+    }
+
+    #[test]
+    fn only_the_loss_of_its_vm_is_a_failed_machines_death() {
+        let state = |vm: &str| {
+            let record = json!({"properties": {"provisioningState": "Failed", "status": {"vmState": vm}}});
+            serde_json::from_value::<Record>(record).unwrap().state()
+        };
+        assert_eq!(
+            ["Running", "", "Deleted"].map(state),
+            [MachineState::Live, MachineState::Failed, MachineState::Dead]
+        );
     }
 
     #[test]

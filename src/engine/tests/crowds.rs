@@ -2,7 +2,7 @@
 
 use super::world::{World, replica};
 use crate::lifecycle::{Action, Outcome};
-use crate::model::{Change, Pod, Span, Status, Wait};
+use crate::model::{Change, Machine, MachineRef, MachineState, Pod, Span, Status, Wait};
 
 /// A large node holds one, and a small one none.
 fn large_pods(count: usize) -> Vec<Pod> {
@@ -33,6 +33,32 @@ fn machines_that_never_get_a_node_go_with_the_rest() {
         }
         world.run_until(|world| world.server.machines.is_empty() && world.server.objects.claims().is_empty());
         assert_eq!((world.server.bought, world.nodes()), (100, vec![]));
+    }
+}
+
+#[test]
+fn a_second_machine_of_one_claim_goes_and_the_recorded_one_stays() {
+    let mut world = World::running(&large_pods(3), |_| {});
+    let (machines, nodes) = (world.server.machines.clone(), world.nodes());
+    world.nodes_join = false;
+    for (uid, (machine, request)) in machines.clone() {
+        let id = MachineRef { provider_id: Some(format!("test:///{uid}-again").into()), ..machine.id.clone() };
+        world
+            .server
+            .machines
+            .insert(format!("{uid}-again").into(), (Machine { id, node_name: None, ..machine }, request));
+    }
+    world.run(600);
+    assert_eq!((world.server.machines.keys().collect::<Vec<_>>(), world.nodes()), (machines.keys().collect(), nodes));
+}
+
+#[test]
+fn a_ready_node_outweighs_a_failure_of_its_machine_but_not_its_death() {
+    for (state, left) in [(MachineState::Failed, 1), (MachineState::Deleting, 1), (MachineState::Dead, 0)] {
+        let mut world = World::running(&large_pods(1), |_| {});
+        world.server.machines.values_mut().for_each(|(machine, _)| machine.state = state);
+        world.run(600);
+        assert_eq!((world.nodes().len(), world.server.machines.len()), (left, left), "{state:?}");
     }
 }
 

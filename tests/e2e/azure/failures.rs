@@ -1,6 +1,6 @@
 //! Launches that fail: the next choice does not wait for them, and nothing of them remains.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::double::{Double, GlitchKind, Refusal, Step};
 use super::nodes::start;
@@ -123,4 +123,16 @@ fn a_machine_whose_node_never_joins_is_deleted() {
     sandbox.apply(&claim("one"));
     sandbox.wait_until_empty();
     assert_eq!((double.requests("PUT", "/machines/").len(), double.machines().len()), (1, 0));
+}
+
+#[test]
+fn a_machine_that_karpenter_had_ordered_when_it_stopped_is_not_bought_again() {
+    let (sandbox, double) = (Sandbox::builder().no_controller().start(), Double::start().serving(None));
+    let tags = json!({"karpenter.sh_nodepool": "default", "karpenter.azure.com_aksmachine_nodeclaim": "one"});
+    double.azure().plant("one", tags);
+    sandbox.apply(&claim("one"));
+    let _controller = double.controller(&sandbox, FLAGS).ready();
+    eventually("the claim is launched", || is_true(&sandbox.get("nodeclaim/one"), "Launched"));
+    sandbox.kubectl("delete nodeclaim/one");
+    assert_eq!((double.requests("PUT", "/machines/").len(), double.machines().len()), (0, 0));
 }
