@@ -88,7 +88,8 @@ impl SourceArgs {
         Ok(match &self.kubeconfig {
             Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             None if self.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
-            None => kube::Config::infer().await?,
+            // Its message holds its causes already.
+            None => kube::Config::infer().await.map_err(|error| anyhow::anyhow!("{error}"))?,
         })
     }
 }

@@ -14,8 +14,15 @@ use super::signals::stop_signal;
 use crate::sandbox::{Directory, Options, Program, Programs, Sandbox};
 use crate::{api, cluster};
 
+const EXAMPLES: &str = "\
+Examples:
+  tenon sandbox --demo                       Watch a scale-up and a scale-down
+  tenon sandbox --dir lab -f pool.yaml       Then use kubectl --kubeconfig lab/kubeconfig
+  tenon sandbox --dir lab -- --steering off  With more flags for the controller";
+
 /// Runs a real Kubernetes control plane on this computer, with simulated machines and the controller
 #[derive(Args)]
+#[command(after_help = EXAMPLES)]
 pub struct SandboxArgs {
     /// Where the kubeconfig and the logs go. Each start makes a new cluster [default: a temporary folder]
     #[arg(long, value_name = "FOLDER")]

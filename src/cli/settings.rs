@@ -145,6 +145,11 @@ fn gates(text: &str) -> Result<Gates, String> {
 
 fn limits(text: &str) -> Result<BTreeMap<Symbol, i64>, String> {
     let limit = |(name, amount): (&str, &str)| {
+        // A limit on something that no node has would limit nothing.
+        const PLAIN: [&str; 5] = ["cpu", "memory", "nodes", "pods", "ephemeral-storage"];
+        if !PLAIN.contains(&name) && !name.contains('/') && !name.starts_with("hugepages-") {
+            return Err(format!("{name} is no resource; use {}, or a name such as nvidia.com/gpu", PLAIN.join(", ")));
+        }
         quantity::parse(name, amount).map(|amount| (name.into(), amount)).map_err(|error| format!("{name}: {error}"))
     };
     pairs(text).map(|pair| pair.and_then(limit)).collect()

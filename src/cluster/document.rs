@@ -5,9 +5,9 @@ use std::fmt::Display;
 
 use serde_json::value::RawValue;
 
-use super::{Kind, Origin, Problem};
-use crate::api::DEFINITIONS;
+use super::{Kind, Origin, Problem, spelling};
 use crate::api::admission::Admission;
+use crate::api::{DEFINITIONS, FieldError};
 use crate::model::ObjectKey;
 
 #[derive(Clone, Debug)]
@@ -44,12 +44,17 @@ impl Document {
         }
     }
 
-    /// A warning for each field of one of Tenon's custom resources that its schema lacks. A cluster's claims are
-    /// passed over: there are thousands, and nobody wrote them.
+    /// The misspelt fields of a workload or its kin. An API server would have dropped them.
+    pub fn slips(&self) -> Vec<FieldError> {
+        self.kind.filter(|_| !self.stored).map_or_else(Vec::new, |kind| spelling::slips(kind, || self.value()))
+    }
+
+    /// A warning for each slip, and each field of one of Tenon's custom resources that its schema lacks. A cluster's
+    /// claims are passed over: there are thousands, and nobody wrote them.
     pub fn unknown_fields(&self) -> Vec<Problem> {
         let kind = self.kind.filter(|kind| !(self.stored && *kind == Kind::Claim));
         let Some(definition) = kind.and_then(|kind| DEFINITIONS.iter().find(|own| own.kind == kind.name())) else {
-            return Vec::new();
+            return self.slips().iter().map(|slip| self.problem(slip)).collect();
         };
         let unknown = Admission::unknown_fields(definition, &self.value());
         // A snapshot's own notes are no fields of the object.

@@ -54,10 +54,6 @@ pub fn item(document: &Document) -> Result<Option<Value>, Problem> {
         }
     } else {
         drop_empty(&mut fields);
-        let (field, pointer) =
-            if kind == Kind::PodTemplate { ("template", "/metadata") } else { ("spec", "/template/metadata") };
-        let template = fields.get_mut(field).and_then(|field| field.pointer_mut(pointer));
-        template.and_then(Value::as_object_mut).into_iter().for_each(cut_metadata);
     }
     if let Value::Object(metadata) = fields.entry("metadata").or_insert_with(|| json!({})) {
         cut_metadata(metadata);
@@ -80,7 +76,8 @@ fn cut_metadata(metadata: &mut Map<String, Value>) {
     }
 }
 
-/// Removes fields that say nothing. An empty selector selects everything, and a volume's source tells by being there.
+/// Removes fields that say nothing, and cuts every template's metadata.
+/// An empty selector selects everything, and a volume's source tells by being there.
 fn drop_empty(fields: &mut Map<String, Value>) {
     const TELLING: [&str; 10] = [
         "selector",
@@ -101,6 +98,9 @@ fn drop_empty(fields: &mut Map<String, Value>) {
             !items.is_empty()
         }
         Value::Object(inner) => {
+            if name == "metadata" {
+                cut_metadata(inner);
+            }
             drop_empty(inner);
             !inner.is_empty() || TELLING.contains(&name.as_str())
         }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use kube::api::ApiResource;
 
+use crate::api::admission::nearest;
 use crate::model::{Change, ObjectKey};
 
 /// No other kind in the groups that Tenon reads is within this many letters of one of its own.
@@ -170,7 +171,12 @@ impl Kind {
         let own = group(kind.api_version());
         // Only a group with a dot in it can be somebody's CRD of the same name, such as Knative's Service.
         if given != own && given.contains('.') {
-            Ok(None)
+            let is_near = nearest(&given, [own.as_str()]).is_some() && name == kind.name();
+            if is_near {
+                Err(format!("apiVersion: no such group; did you mean {}?", kind.api_version()))
+            } else {
+                Ok(None)
+            }
         } else if name != kind.name() {
             Err(format!("kind: {name:?} is not a kind; did you mean {kind}?"))
         } else if api_version == kind.api_version() || (given == own && kind == Self::NodeClass) {

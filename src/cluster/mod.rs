@@ -14,6 +14,7 @@ mod list;
 mod objects;
 mod problem;
 mod served;
+mod spelling;
 pub mod table;
 mod text;
 mod watch;

@@ -7,6 +7,8 @@ use std::path::Path;
 use csv::{ReaderBuilder, StringRecord, Trim};
 
 use super::{Origin, Problem, text};
+use crate::api::quantity;
+use crate::model::MEMORY;
 
 /// A month's trace of a large cluster is a few megabytes, and a whole cloud's catalogue less.
 const MAX_BYTES: u64 = 256 << 20;
@@ -91,6 +93,7 @@ impl Table {
     /// A column that is read twice, or is passed over for a slip of the keyboard, would change results silently.
     fn check_columns(&self, layout: &Layout) -> Result<(), Problem> {
         let known = || layout.required.iter().chain(layout.optional);
+        let mut ignored = Vec::new();
         let mut seen = std::collections::BTreeSet::new();
         for column in &self.columns {
             let is_read = column.contains('/') || known().any(|name| name == column);
@@ -103,6 +106,16 @@ impl Table {
             if !is_read && let Some(meant) = known().find(is_slip) {
                 return Err(self.origin.problem(format_args!("there is no column {column}; did you mean {meant}?")));
             }
+            ignored.extend((!is_read && !column.is_empty()).then_some(column));
+        }
+        // One of them may be an optional column under another name.
+        let absent: Vec<_> =
+            layout.optional.iter().filter(|name| !self.columns.iter().any(|own| own == *name)).collect();
+        if !ignored.is_empty() && !absent.is_empty() {
+            tracing::warn!(
+                "{}: the columns {ignored:?} are ignored; rename any that is one of {absent:?}",
+                self.origin
+            );
         }
         Ok(())
     }
@@ -150,6 +163,16 @@ impl<'a> Row<'a> {
         let plain = cell.replace(',', ".").replace(char::is_whitespace, "");
         // The error quotes the cell as it was written.
         parse(&plain).map(Some).map_err(|cause| self.problem(column, parse(cell).err().unwrap_or(cause)))
+    }
+
+    /// An amount of memory or storage. One under a mebibyte has lost its unit.
+    pub fn bytes(&self, column: &str) -> Result<Option<i64>, Problem> {
+        match self.number(column, |text| quantity::parse(MEMORY, text))? {
+            Some(bytes @ 1..0x10_0000) => {
+                Err(self.problem(column, format_args!("this is {bytes} bytes; add a unit, such as Gi or Mi")))
+            }
+            bytes => Ok(bytes),
+        }
     }
 
     /// The value of a cell that may not be empty.

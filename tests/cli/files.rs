@@ -157,3 +157,72 @@ fn a_whole_number_may_be_written_with_a_point() {
     assert_eq!(plan["launch"][0]["pods"], serde_json::json!(["default/web-0", "default/web-1"]));
     assert_contains(&Scenario::new(manifests("10", "2.5")).ask("plan").error(), "expected a whole number");
 }
+
+#[test]
+fn a_misspelt_field_of_a_workload_brings_a_warning_and_one_of_a_newer_kubernetes_does_not() {
+    let manifests =
+        node_pool("default", "") + &deployment("web", 2, "cpu: 1", "nodeSelector: {}") + &pdb("web", "minAvailable: 1");
+    let slips = [
+        ("replicas", "replica", "spec"),
+        ("resources", "resource", "spec.template.spec.containers[0]"),
+        ("nodeSelector", "nodeselector", "spec.template.spec"),
+        ("minAvailable", "minAvailible", "spec"),
+    ];
+    for (meant, slip, parent) in slips {
+        let scenario = Scenario::new(manifests.replace(&format!("{meant}:"), &format!("{slip}:")));
+        let (plan, check) = (scenario.ask("plan"), scenario.ask("check --strict"));
+        let warning = format!("{parent}.{slip}: unknown field; did you mean {meant}?");
+        assert_contains(&plan.stderr, &warning);
+        assert_contains(&check.stdout, &warning);
+        assert_eq!((plan.code, check.code), (Some(0), Some(1)));
+    }
+    assert_eq!(Scenario::new(manifests.replace("nodeSelector", "workloadRef")).ask("plan").stderr, "");
+}
+
+#[test]
+fn a_misspelt_group_is_an_error_in_every_command() {
+    let scenario = Scenario::new(MANIFESTS.replace("karpenter.sh/v1", "karpenter.io/v1"));
+    for command in ["plan", "simulate"] {
+        assert_contains(&scenario.ask(command).error(), "no such group; did you mean karpenter.sh/v1?");
+    }
+}
+
+#[test]
+fn a_column_that_may_be_a_known_one_under_another_name_brings_a_warning() {
+    let replay = |header: &str| {
+        let trace = format!("name,start,cpu,memory,{header}\na,60,1,1Gi,120\n");
+        Scenario::new(MANIFESTS).file("trace.csv", trace).ask("simulate --trace trace.csv").stderr
+    };
+    assert_contains(&replay("end_time"), r#"trace.csv:1: the columns ["end_time"] are ignored; rename any that is"#);
+    assert_eq!(replay("end") + &replay("end,app,gpu,note"), "");
+}
+
+#[test]
+fn memory_that_has_lost_its_unit_is_refused_in_every_column() {
+    for amount in ["16384", "512m"] {
+        let scenario = Scenario::new(MANIFESTS).file("t.csv", format!("name,start,cpu,memory\na,60,1,{amount}\n"));
+        assert_contains(&scenario.ask("simulate --trace t.csv").error(), "bytes; add a unit");
+        for column in ["reserved_memory", "ephemeral_storage"] {
+            let catalog = format!("name,cpu,memory,price,{column}\na,4,8Gi,1,{amount}\n");
+            let error = Scenario::new(MANIFESTS).file("catalog.csv", catalog).ask("plan").error();
+            assert_contains(&error, &format!("catalog.csv:2: {column}: this is"));
+        }
+    }
+}
+
+#[test]
+fn a_report_never_replaces_an_input() {
+    let trace = "name,start,cpu,memory\na,60,1,1Gi\n";
+    let scenario = Scenario::new(MANIFESTS).file("t.csv", trace);
+    for input in ["./t.csv", "cluster.yaml"] {
+        assert_contains(&scenario.ask(&format!("simulate --trace t.csv --report {input}")).error(), "would replace");
+    }
+    assert_eq!(std::fs::read_to_string(scenario.path("t.csv")).unwrap(), trace);
+}
+
+#[test]
+fn a_limit_on_no_resource_is_bad_usage() {
+    for (limit, code) in [("cpus=1", 2), ("CPU=1", 2), ("cpu=1", 0), ("nodes=1", 0), ("nvidia.com/gpu=1", 0)] {
+        assert_eq!(Scenario::new(MANIFESTS).ask(&format!("plan --cluster-limits {limit}")).code, Some(code), "{limit}");
+    }
+}

@@ -14,6 +14,13 @@ fn cluster() -> String {
         + &node("n1", "default", "large", "", "")
         + &pod_on("n1", "db-1", "cpu: 1", applied, secrets)
         + &pod_on("n1", "odd-1", "cpu: 1", "uid: u, resourceVersion: '1'", "tolerations: [{operator: Gt}]")
+        + &pod_on(
+            "n1",
+            "cache-1",
+            "cpu: 1",
+            "",
+            &format!("volumes: [{{name: v, ephemeral: {{volumeClaimTemplate: {{metadata: {{{applied}}}}}}}}}]"),
+        )
         + &pdb("db", "maxUnavailable: 10%")
         + &daemon_set("agent", "cpu: 100m", secrets).replace("name: agent,", "name: agent, namespace: system,")
         + &deployment("web", 3, "cpu: 500m, memory: 1.5Gi", &format!("{secrets}, {apart}"))

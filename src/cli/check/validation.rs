@@ -1,4 +1,4 @@
-//! The errors that the API server or the controller would find in a custom resource.
+//! The errors that the API server or the controller would find in a custom resource, and slips in other kinds.
 
 use super::finding::{Code, Findings};
 use crate::api::admission::{self, Admission};
@@ -10,11 +10,7 @@ pub fn check(document: &Document, findings: &mut Findings) -> bool {
     let group = document.api_version.split('/').next().unwrap_or_default();
     let of_group = || DEFINITIONS.iter().filter(|definition| definition.group == group);
     let Some(definition) = of_group().find(|definition| definition.kind == document.kind_name) else {
-        let namesake = DEFINITIONS.iter().find(|definition| definition.kind == document.kind_name);
-        if let Some(meant) = namesake.filter(|meant| admission::nearest(group, [meant.group]).is_some()) {
-            let message = format_args!("no such group; did you mean {}?", meant.api_version());
-            findings.add(Code::Invalid, document, "apiVersion", message);
-        }
+        document.slips().iter().for_each(|slip| findings.add(Code::UnknownField, document, &slip.path, &slip.cause));
         return false;
     };
     // A dump holds thousands of claims, which nobody wrote and nobody can edit.

@@ -94,7 +94,9 @@ impl ExplainArgs {
 
 fn not_found(kind: &str, name: impl Display, known: impl Iterator<Item = impl Display>) -> anyhow::Error {
     let name = name.to_string();
-    match known.map(|own| own.to_string()).min_by_key(|own| strsim::levenshtein(own, &name)) {
+    // The right name in another namespace is the likeliest.
+    let distance = |own: &String| (own.rsplit('/').next() != name.rsplit('/').next(), strsim::levenshtein(own, &name));
+    match known.map(|own| own.to_string()).min_by_key(distance) {
         Some(nearest) => anyhow!("there is no {kind} {name}; the nearest name is {nearest}"),
         None => anyhow!("there is no {kind} {name}, nor any other"),
     }

@@ -98,6 +98,11 @@ impl SimulateArgs {
         let cannot_write = |path: &PathBuf| format!("cannot write the report {}", path.display());
         // Found out before the runs, which may take minutes. An earlier report stays until they are done.
         if let Some(path) = &self.report {
+            let mut inputs = (self.files.iter().chain(&self.trace).chain(&self.catalog))
+                .chain(self.compare.iter().map(|comparison| &comparison.path));
+            let is_report =
+                |input: &PathBuf| input.canonicalize().is_ok_and(|own| path.canonicalize().ok() == Some(own));
+            ensure!(!inputs.any(is_report), "the report would replace the input {}; name another file", path.display());
             File::options().append(true).create(true).open(path).with_context(|| cannot_write(path))?;
         }
         let runs = run_all(setups, &trace)?;

@@ -54,10 +54,8 @@ fn pod(row: &Row) -> Result<TracedPod, Problem> {
         return Err(row.problem("end", "it is before the pod's start; both count from the trace's start"));
     }
     let mut requests = NamedRequests::new();
-    for resource in [CPU, MEMORY] {
-        let amount = row.number(resource, |text| quantity::parse(resource, text))?;
-        requests.insert(resource.into(), row.required(resource, amount)?);
-    }
+    requests.insert(CPU.into(), row.required(CPU, row.number(CPU, |text| quantity::parse(CPU, text))?)?);
+    requests.insert(MEMORY.into(), row.required(MEMORY, row.bytes(MEMORY)?)?);
     requests.extend(row.number("gpu", gpus)?.filter(|count| *count > 0).map(|count| (keys::GPU.into(), count)));
     Ok(TracedPod { name, app: row.text("app").map(Symbol::new), start, end, requests })
 }

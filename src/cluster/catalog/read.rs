@@ -7,7 +7,7 @@ use super::LAYOUT;
 use crate::api::{names, quantity};
 use crate::cluster::table::{Row, Table};
 use crate::cluster::{Origin, Problem};
-use crate::model::{CPU, CapacityType, Catalog, InstanceType, Labels, MEMORY, PODS, Price, STORAGE, Symbol, keys};
+use crate::model::{CPU, CapacityType, Catalog, InstanceType, Labels, MEMORY, PODS, Price, Symbol, keys};
 
 /// The kubelet's default `maxPods`.
 const DEFAULT_PODS: i64 = 110;
@@ -93,18 +93,14 @@ fn zones(row: &Row) -> Vec<Symbol> {
 fn read_resources(row: &Row, kind: &mut InstanceType) -> Result<(), Problem> {
     let amount = |column: &str, resource: &str| row.number(column, |text| quantity::parse(resource, text));
     kind.capacity.cpu = row.required("cpu", amount("cpu", CPU)?)?;
-    kind.capacity.memory = row.required("memory", amount("memory", MEMORY)?)?;
-    kind.capacity.storage = amount("ephemeral_storage", STORAGE)?.unwrap_or(DEFAULT_STORAGE);
+    kind.capacity.memory = row.required("memory", row.bytes("memory")?)?;
+    kind.capacity.storage = row.bytes("ephemeral_storage")?.unwrap_or(DEFAULT_STORAGE);
     kind.capacity.pods = amount("pods", PODS)?.unwrap_or(DEFAULT_PODS);
     kind.capacity.set(keys::GPU, amount("gpu", keys::GPU)?.unwrap_or(0));
-    for (column, bytes) in [("memory", kind.capacity.memory), ("ephemeral_storage", kind.capacity.storage)] {
-        if (1..16 << 20).contains(&bytes) {
-            return Err(row.problem(column, format_args!("this is {bytes} bytes; add a unit, such as Gi or Mi")));
-        }
-    }
     kind.allocatable = kind.capacity.clone();
-    for (column, resource) in [("reserved_cpu", CPU), ("reserved_memory", MEMORY)] {
-        let (capacity, reserved) = (kind.capacity.get(resource), amount(column, resource)?.unwrap_or(0));
+    let (cores, bytes) = (amount("reserved_cpu", CPU)?, row.bytes("reserved_memory")?);
+    for (column, resource, reserved) in [("reserved_cpu", CPU, cores), ("reserved_memory", MEMORY, bytes)] {
+        let (capacity, reserved) = (kind.capacity.get(resource), reserved.unwrap_or(0));
         if capacity == 0 {
             return Err(row.problem(resource, "it must be more than 0"));
         } else if reserved >= capacity {
