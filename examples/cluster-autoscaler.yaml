@@ -1,6 +1,7 @@
 # Scale-down as Cluster Autoscaler does it. See docs/cluster-autoscaler.md.
 #
-#   tenon sandbox -f examples/cluster-autoscaler.yaml
+#   tenon sandbox --dir /tmp/try -f examples/cluster-autoscaler.yaml
+#   export KUBECONFIG=/tmp/try/kubeconfig    # in another shell
 #   kubectl get nodeclaims -o wide
 apiVersion: karpenter.sh/v1
 kind: NodePool

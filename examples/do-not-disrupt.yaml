@@ -1,7 +1,8 @@
 # karpenter.sh/do-not-disrupt keeps a node from consolidation, drift and graceful expiry. It may be on a pod, on a node
 # or on a pool's template. It does not stop `kubectl delete node`, nor the cloud from taking a spot machine back.
 #
-#   tenon sandbox -f examples/do-not-disrupt.yaml
+#   tenon sandbox --dir /tmp/try -f examples/do-not-disrupt.yaml
+#   export KUBECONFIG=/tmp/try/kubeconfig    # in another shell
 #   kubectl get nodeclaims -o wide
 #   kubectl annotate node NAME karpenter.sh/do-not-disrupt=true
 apiVersion: karpenter.sh/v1

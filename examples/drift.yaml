@@ -1,6 +1,7 @@
 # Any change to a pool's template replaces its nodes, here two at a time, each after its replacement is ready.
 #
-#   tenon sandbox -f examples/drift.yaml
+#   tenon sandbox --dir /tmp/try -f examples/drift.yaml
+#   export KUBECONFIG=/tmp/try/kubeconfig    # in another shell
 #   kubectl patch nodepool drift --type merge -p '{"spec": {"template": {"metadata": {"labels": {"release": "two"}}}}}'
 #   kubectl get nodeclaims -o wide --watch
 apiVersion: karpenter.sh/v1

@@ -1,6 +1,7 @@
 # Nodes follow a HorizontalPodAutoscaler. See docs/pod-autoscalers.md.
 #
-#   tenon sandbox -f examples/hpa.yaml
+#   tenon sandbox --dir /tmp/try -f examples/hpa.yaml
+#   export KUBECONFIG=/tmp/try/kubeconfig    # in another shell
 #   kubectl annotate hpa web --overwrite tenon.dev/simulated-cpu-load=3
 apiVersion: karpenter.sh/v1
 kind: NodePool

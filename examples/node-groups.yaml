@@ -1,6 +1,7 @@
 # Pools that behave as node groups. See docs/node-groups.md.
 #
-#   tenon sandbox -f examples/node-groups.yaml --cluster-limits nodes=6
+#   tenon sandbox --dir /tmp/try -f examples/node-groups.yaml --cluster-limits nodes=6
+#   export KUBECONFIG=/tmp/try/kubeconfig    # in another shell
 #   kubectl scale nodepool fixed --replicas 3
 #
 # A static pool has this many nodes whatever the demand.

@@ -1,6 +1,7 @@
 # From no node to many and back, as KEDA drives it. See docs/pod-autoscalers.md.
 #
-#   tenon sandbox -f examples/scale-to-zero.yaml
+#   tenon sandbox --dir /tmp/try -f examples/scale-to-zero.yaml
+#   export KUBECONFIG=/tmp/try/kubeconfig    # in another shell
 #   kubectl scale deployment consumer --replicas 6    # what a ScaledObject does
 #   kubectl create job one --from cronjob/task        # what a ScaledJob does for each message
 apiVersion: karpenter.sh/v1

@@ -1,6 +1,7 @@
 # A service with one replica stays up while its node goes: the new pod is Ready before the old one stops.
 #
-#   tenon sandbox -f examples/surge.yaml
+#   tenon sandbox --dir /tmp/try -f examples/surge.yaml
+#   export KUBECONFIG=/tmp/try/kubeconfig    # in another shell
 #   kubectl delete nodes -l karpenter.sh/nodepool=surge --wait=false
 #   kubectl get pods --watch
 apiVersion: karpenter.sh/v1

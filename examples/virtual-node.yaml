@@ -1,6 +1,7 @@
 # Bursting to a virtual node, such as the one for Azure Container Instances. See docs/pod-autoscalers.md.
 #
-#   tenon sandbox -f examples/virtual-node.yaml
+#   tenon sandbox --dir /tmp/try -f examples/virtual-node.yaml
+#   export KUBECONFIG=/tmp/try/kubeconfig    # in another shell
 #   kubectl scale deployment burst --replicas 50
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -1,6 +1,6 @@
 //! Under each profile, the node that the real kube-scheduler picks is one that `tenon explain pod` scores highest.
 //!
-//! `TENON_PLACEMENTS` sets how many pods each profile places, and `TENON_SEED` the clusters.
+//! `TENON_TEST_PLACEMENTS` sets how many pods each profile places, and `TENON_TEST_SEED` the clusters.
 
 use std::time::Duration;
 
@@ -225,7 +225,7 @@ struct Tally {
 #[tokio::test]
 async fn the_real_scheduler_picks_a_node_that_tenon_scores_highest() {
     let setting = |name, usual: usize| std::env::var(name).map_or(usual, |value| value.parse().unwrap());
-    let (placements, seed) = (setting("TENON_PLACEMENTS", 20), setting("TENON_SEED", 1));
+    let (placements, seed) = (setting("TENON_TEST_PLACEMENTS", 20), setting("TENON_TEST_SEED", 1));
     let sandbox = Sandbox::builder().no_controller().start();
     sandbox.apply(&format!("{EXAMPLE}{TUNED}"));
     eventually("the profiles run", || is_true(&sandbox.get("schedulerconfiguration/upstream"), "Ready"));
