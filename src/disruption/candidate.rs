@@ -53,12 +53,12 @@ impl<'a> Candidate<'a> {
     /// What forbids its removal for this reason: the node's own marks, and its pods'.
     pub fn protections(&self, context: &Context<'_>, reason: Reason) -> Vec<Obstacle> {
         let annotated = |key: &'static str| {
-            (self.node.annotations.is_true(key) || self.claim_says(key)).then_some(Obstacle::ProtectedNode(key))
+            (self.node.annotations.protects(key) || self.claim_says(key)).then_some(Obstacle::ProtectedNode(key))
         };
         let mut found = Vec::new();
         // The annotation drifts the nodes that are older than it, and must not be what gets them replaced.
-        let of_pool = self.pool.template.annotations.is_true(keys::DO_NOT_DISRUPT)
-            && !self.claim.annotations.is_true(keys::DO_NOT_DISRUPT);
+        let of_pool = self.pool.template.annotations.protects(keys::DO_NOT_DISRUPT)
+            && !self.claim.annotations.protects(keys::DO_NOT_DISRUPT);
         let protected = annotated(keys::DO_NOT_DISRUPT).or(of_pool.then_some(Obstacle::ProtectedPool));
         found.extend(protected.filter(|_| reason != Reason::Unhealthy));
         found.extend(annotated(keys::SCALE_DOWN_DISABLED).filter(|_| reason.is_consolidation()));
@@ -98,8 +98,8 @@ impl<'a> Candidate<'a> {
     fn claim_says(&self, key: &str) -> bool {
         let stamped = |stamp: Stamp| stamp.pool.0.contains_key(format!("metadata.annotations.{key}").as_str());
         let from_pool =
-            || self.pool.template.annotations.is_true(key) || self.claim.annotations.read().is_some_and(stamped);
-        self.claim.annotations.is_true(key) && (!from_pool() || self.node.version == Default::default())
+            || self.pool.template.annotations.protects(key) || self.claim.annotations.read().is_some_and(stamped);
+        self.claim.annotations.protects(key) && (!from_pool() || self.node.version == Default::default())
     }
 
     fn scale_down_protection(&self, context: &Context<'_>, pod: &Pod) -> Option<Obstacle> {
@@ -197,15 +197,19 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// The PodDisruptionBudgets that will hold up the node's drain until someone edits them.
+/// What may hold up the node's drain for long: PodDisruptionBudgets that only an edit clears, and surges.
 pub fn deadlocks(context: &Context<'_>, node: &Node) -> Vec<Obstacle> {
     let pods = context.snapshot.pods_on(&node.name).iter().filter(|pod| pod.is_drainable());
+    let released = pods.clone().filter(|pod| pod.is_active() && pod.labels.get(keys::SURGED_FROM).is_some());
+    let surges = released.map(|pod| Obstacle::Surging(pod.key.clone()));
     let blocks = pods.filter_map(|pod| Some((pod, context.pdbs.block(pod)?)));
     let lasting = blocks.filter(|(pod, block)| block.is_permanent() && !surge_clears(context, pod, block));
-    lasting.map(|(pod, block)| Obstacle::Pdb { pod: pod.key.clone(), block }).collect()
+    lasting.map(|(pod, block)| Obstacle::Pdb { pod: pod.key.clone(), block }).chain(surges).collect()
 }
 
-/// A surge adds a Ready pod before it evicts one, which meets a budget that lacks only a spare replica.
 fn surge_clears(context: &Context<'_>, pod: &Pod, block: &PdbBlock) -> bool {
-    matches!(block, PdbBlock::Never(_)) && pod.surge && pod.is_drainable() && context.pdbs.lacks_only_a_spare(pod)
+    matches!(block, PdbBlock::Never(_))
+        && pod.is_drainable()
+        && context.pdbs.is_met_by_surge(pod)
+        && context.pdbs.is_whole(pod)
 }

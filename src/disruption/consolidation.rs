@@ -1,5 +1,7 @@
 //! Moves that lower the bill: first the nodes whose pods fit elsewhere, then replacements of one node or several.
 
+use std::collections::BTreeMap;
+
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64Mcg;
@@ -15,6 +17,8 @@ use crate::provisioning::{Effort, Headroom, Order};
 
 /// How many nodes go together, taken from the most wasteful down.
 const GROUP_SIZES: [usize; 9] = [2, 3, 4, 5, 6, 8, 12, 20, 40];
+/// The largest group that is priced only to say that the budgets prevent it.
+const LARGEST_BLAMED: usize = 4;
 /// How many partners, drawn at random, a node is paired with: one short of CPU suits one short of memory.
 const PAIRINGS: usize = 6;
 /// How many of the next most wasteful nodes those partners come from.
@@ -47,6 +51,8 @@ struct Consolidator<'p, 'a> {
     grouped_pods: usize,
     packed_pods: usize,
     sifted_pods: usize,
+    /// The candidates of moves that the budgets prevent, each with its move's size.
+    cramped: BTreeMap<usize, usize>,
 }
 
 /// `open` are the candidates that nothing but their placement and the budgets can keep.
@@ -83,6 +89,7 @@ pub fn consolidate<'a>(
         grouped_pods,
         packed_pods: 0,
         sifted_pods: 0,
+        cramped: BTreeMap::new(),
     };
     for &index in &open {
         if this.bar(index).is_none() {
@@ -121,7 +128,10 @@ impl Consolidator<'_, '_> {
     fn replace(&mut self, index: usize, later: &[usize]) -> Result<(), Obstacle> {
         let mut obstacle = None;
         let mut options = Vec::new();
-        for group in self.groups(index, later) {
+        let (groups, too_large): (Vec<_>, Vec<_>) = (self.groups(index, later).into_iter())
+            .partition(|group| self.ledger.affords(&members(self.candidates, group), Reason::Underutilized));
+        for group in groups {
+            self.grouped_pods += if group.len() > 1 { self.pods_in(&group) } else { 0 };
             match self.estimate(&group) {
                 Ok((gain, order)) => options.push((gain / group.len() as f64, group, order)),
                 Err(why) => drop(obstacle.get_or_insert(why)),
@@ -131,12 +141,36 @@ impl Consolidator<'_, '_> {
         for (_, group, order) in options {
             match self.start_lean(&group, &order) {
                 Ok(()) if self.ledger.is_taken(index) => return Ok(()),
-                Ok(()) => break,
+                Ok(()) => return Err(obstacle.unwrap_or(Obstacle::NoCheaperPlacement)),
                 Err(why) if group.len() == 1 || why == Obstacle::Deferred => obstacle = Some(why),
                 Err(_) => {}
             }
         }
-        Err(obstacle.unwrap_or(Obstacle::NoCheaperPlacement))
+        match obstacle {
+            None | Some(Obstacle::NoCheaperPlacement) => Err(self.blame_budgets(index, too_large)),
+            Some(obstacle) => Err(obstacle),
+        }
+    }
+
+    /// Tells the nodes of a move that only the budgets prevent. A small pool's default budget allows no merge at all.
+    fn blame_budgets(&mut self, index: usize, groups: Vec<Vec<usize>>) -> Obstacle {
+        for group in groups.into_iter().filter(|group| group.len() <= LARGEST_BLAMED) {
+            if self.cramped.contains_key(&index) {
+                break;
+            }
+            self.grouped_pods += self.pods_in(&group);
+            let Ok((_, order)) = self.estimate(&group) else { continue };
+            if self.try_approaches(&group, &order, &mut Failures::default(), Run::Rehearsal).is_ok() {
+                self.cramped.extend(group.iter().map(|member| (*member, group.len())));
+            }
+        }
+        self.cramped
+            .get(&index)
+            .map_or(Obstacle::NoCheaperPlacement, |nodes| Obstacle::BudgetTooSmall { nodes: *nodes })
+    }
+
+    fn pods_in(&self, group: &[usize]) -> usize {
+        group.iter().map(|index| self.candidates[*index].pods.len()).sum()
     }
 
     /// Starts the group's move, without its passengers if it works without them.
@@ -163,7 +197,7 @@ impl Consolidator<'_, '_> {
             if rest.is_empty() || self.sifted_pods > SIFTED_PODS {
                 break;
             }
-            self.sifted_pods += rest.iter().map(|index| self.candidates[*index].pods.len()).sum::<usize>();
+            self.sifted_pods += self.pods_in(&rest);
             if let Some((own, order)) = self.estimate(&rest).ok().filter(|(own, _)| *own >= gain) {
                 (gain, lean, terms) = (own, rest, Some(order));
             }
@@ -187,7 +221,7 @@ impl Consolidator<'_, '_> {
         })
     }
 
-    /// The node alone, first; then with others, while the budgets and the pass's steps allow.
+    /// The node alone, first; then with others, while the pass's steps allow.
     fn groups(&mut self, index: usize, later: &[usize]) -> Vec<Vec<usize>> {
         let mut groups = vec![vec![index]];
         if self.grouped_pods > GROUPED_PODS {
@@ -202,9 +236,6 @@ impl Consolidator<'_, '_> {
             partners.get(1..).unwrap_or_default().sample(&mut random, PAIRINGS).map(|other| vec![index, *other]),
         );
         groups.dedup();
-        let candidates = self.candidates;
-        groups.retain(|group| self.ledger.affords(&members(candidates, group), Reason::Underutilized));
-        self.grouped_pods += groups[1..].iter().flatten().map(|index| candidates[*index].pods.len()).sum::<usize>();
         groups
     }
 

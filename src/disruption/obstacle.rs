@@ -10,6 +10,8 @@ use crate::provisioning::Refusal;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     Leaving,
+    /// Its drain waits for this pod's successor.
+    Surging(ObjectKey),
     /// Its static pool is about to delete it.
     Surplus,
     /// Its claim or its pool is missing or cannot be read, for this cause.
@@ -35,6 +37,10 @@ pub enum Obstacle {
     /// Pods are on their way to it.
     Nominated,
     Budget(Restraint),
+    /// A move would take more nodes at once than the budgets have left.
+    BudgetTooSmall {
+        nodes: usize,
+    },
     Backoff(MoveBackoff),
     Repair {
         ailment: Ailment,
@@ -88,6 +94,7 @@ impl Obstacle {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Leaving => "Leaving",
+            Self::Surging(_) => "Surging",
             Self::Surplus => "Surplus",
             Self::Unreadable(_) => "Unreadable",
             Self::NotInitialized => "NotInitialized",
@@ -103,6 +110,7 @@ impl Obstacle {
             Self::Pdb { block, .. } => block.code(),
             Self::Nominated => "Nominated",
             Self::Budget(restraint) => restraint.code(),
+            Self::BudgetTooSmall { .. } => "BudgetTooSmall",
             Self::Backoff(_) => "MoveBackoff",
             Self::Repair { hindrance, .. } => hindrance.map_or("RepairNotDue", Hindrance::code),
             Self::StaticPool => "StaticPool",
@@ -133,6 +141,7 @@ impl Obstacle {
             Self::Budget(restraint) => restraint.reason.is_consolidation(),
             Self::ProtectedNode(key) => *key == keys::SCALE_DOWN_DISABLED,
             Self::Leaving
+            | Self::Surging(_)
             | Self::Unreadable(_)
             | Self::NotInitialized
             | Self::ProtectedPool
@@ -171,6 +180,14 @@ impl fmt::Display for Obstacle {
                 write!(f, "Its pool has more nodes than spec.replicas, so it is deleted whatever the budgets.")
             }
             Self::Leaving => write!(f, "It is already being disrupted or deleted."),
+            Self::Surging(pod) => write!(
+                f,
+                "Pod {pod} waits for its successor to be Ready; after --surge-timeout it is evicted as soon as its PodDisruptionBudget allows."
+            ),
+            Self::BudgetTooSmall { nodes } => write!(
+                f,
+                "Its pods fit for less only if {nodes} nodes are replaced together, which is more than the budgets have left; raise spec.disruption.budgets."
+            ),
             Self::Unreadable(cause) => write!(f, "It is left alone until this is fixed: {cause}."),
             Self::NotInitialized => write!(f, "It is not initialized yet."),
             Self::NotReady => write!(f, "It is not Ready; delete it by hand, or turn on the NodeRepair feature gate."),
@@ -235,7 +252,7 @@ impl fmt::Display for Obstacle {
             Self::NoRoom { pod, refusal: None } => write!(f, "Pod {pod} has no room on other nodes."),
             Self::NoReplacement => write!(
                 f,
-                "Its pool can launch no replacement; check its stock, and that limits.nodes is above replicas."
+                "Its pool can launch no replacement; check its stock, and that its limits leave room for one more node."
             ),
             Self::NoCheaperPlacement => {
                 write!(f, "Its pods do not all fit on other nodes, and no cheaper nodes would hold the rest.")

@@ -17,7 +17,7 @@ pub fn surplus_claims(snapshot: &Snapshot, settings: &Settings, now: Time) -> Ve
         claims.sort_by_cached_key(|claim| {
             let node = snapshot.node_of(claim);
             let pods = node.map_or(&[][..], |node| snapshot.pods_on(&node.name));
-            let protected = node.is_some_and(|node| node.annotations.is_true(keys::DO_NOT_DISRUPT))
+            let protected = node.is_some_and(|node| node.annotations.protects(keys::DO_NOT_DISRUPT))
                 || pods.iter().any(|pod| pod.is_protected(now));
             let awaited = !claim.is_initialized() && claim.annotations.has::<Replaces>();
             (

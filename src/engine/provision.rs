@@ -1,9 +1,11 @@
 //! Batches pending pods, runs the provisioning planner and turns its launches into claims.
 
+use std::sync::Arc;
+
 use super::agenda::Task;
 use super::{Engine, Fact};
-use crate::lifecycle::claim_for;
-use crate::model::{Launch, LaunchBackoff, Symbol, Time, UndidMove};
+use crate::lifecycle::{EventReason, Subject, claim_for};
+use crate::model::{Launch, LaunchBackoff, Pool, Symbol, Time, UndidMove};
 use crate::provisioning::{self, Provisioning};
 
 #[derive(Debug, Default)]
@@ -88,10 +90,29 @@ impl Engine {
         self.report_on_addons(now);
         let claims: Vec<_> = launches.iter().filter_map(|launch| Some((self.launch(launch, now)?, launch))).collect();
         self.follow_nominations(&claims, now);
+        self.report_short_pools(&launches, now);
         let pauses = self.snapshot.pools.values().filter_map(|pool| pool.annotations.read::<LaunchBackoff>());
         let ends = pauses.map(|pause| pause.until).chain(self.snapshot.shortages.iter().map(|shortage| shortage.until));
         if let Some(end) = ends.filter(|end| now < *end).min() {
             self.agenda.at(Task::Provision, end);
+        }
+    }
+
+    /// No pod is pending for a pool's replicas or minimum, so nothing else would tell that they cannot be had.
+    fn report_short_pools(&mut self, launches: &[Launch], now: Time) {
+        let is_short = |pool: &&Arc<Pool>| {
+            let replicas = pool.replicas.filter(|_| self.options.settings.gates.static_capacity);
+            let floor = replicas.unwrap_or(pool.min_nodes) as usize;
+            let own = self.snapshot.claims().values().filter(|claim| claim.pool() == Some(&pool.name));
+            own.take(floor).count() < floor
+                && !pool.deleting
+                && pool.template.spec.is_served()
+                && launches.iter().all(|launch| launch.pool != pool.name)
+        };
+        let message = "The pool is below its replicas or minNodes and can launch nothing; see its conditions and \
+                       limits, and run tenon check on its requirements";
+        for pool in self.snapshot.pools.values().filter(is_short).cloned().collect::<Vec<_>>() {
+            self.announce(Subject::pool(&pool).notice(EventReason::LaunchFailed, message), now);
         }
     }
 

@@ -59,7 +59,7 @@ impl Turn<'_> {
         pods.find(|pod| pod.is_protected(self.now) && (pod.is_drainable() || !pod.belongs_to_node()))
     }
 
-    /// What kept the node before it was deleted no longer does. Only what would keep it without end is shown.
+    /// What kept the node before it was deleted no longer does. Only what may keep it for long is shown.
     fn show_drain_obstacle(&mut self, node: &Node, terms: &Terms) {
         let protected = self.awaited_pod(node, terms).map(|_| self.drain_summary(node, terms));
         let protected = protected.map(|summary| Finding::new("DoNotDisruptPod", summary));

@@ -102,6 +102,8 @@ pub struct Progress {
     pub(super) survey: Survey,
     /// By pod UID.
     pub(super) evictions: BTreeMap<Symbol, Retry>,
+    /// By released pod's UID: when its ReplicaSet, once whole, was last whole or starting a pod.
+    pub(super) surges: BTreeMap<Symbol, Time>,
     pub(super) eviction_error: Option<String>,
     pub(super) deletion: Retry,
     pub(super) deletion_state: Option<Deletion>,

@@ -21,6 +21,9 @@ const SUFFIX: usize = 5;
 /// The successor runs on another node, whose events do not wake this one.
 const POLL: Span = Span::seconds(1);
 
+/// A ReplicaSet that has had fewer pods for this long, all of them Ready, has been scaled down.
+const SHRUNK_AFTER: Span = Span::seconds(15);
+
 impl Turn<'_> {
     /// The next step for a pod that is due to leave, or none while it waits for its successor.
     pub fn surge_or_evict(&mut self, pod: &Arc<Pod>) -> Option<Action> {
@@ -43,14 +46,22 @@ impl Turn<'_> {
 
     fn successor_is_ready_or_late(&mut self, pod: &Pod, hash: &Symbol) -> bool {
         let number = |key| pod.labels.get(key).and_then(|text| text.parse::<u32>().ok());
-        let ready = replicas(self.snapshot, pod, hash).filter(|other| other.ready).count();
-        if ready >= number(SURGED_REPLICAS).unwrap_or(1).max(1) as usize {
+        let wanted = number(SURGED_REPLICAS).unwrap_or(1).max(1) as usize;
+        let all = || replicas(self.snapshot, pod, hash);
+        let (count, ready) = (all().count(), all().filter(|other| other.ready).count());
+        // Only a ReplicaSet that has been whole can have shrunk. One that never was may be short of quota.
+        if count >= wanted || (ready < count && self.progress.surges.contains_key(&pod.uid)) {
+            self.progress.surges.insert(pod.uid.clone(), self.now);
+        }
+        let has_shrunk = self.progress.surges.get(&pod.uid).is_some_and(|last| *last + SHRUNK_AFTER <= self.now);
+        if ready >= wanted || has_shrunk {
             return true;
         }
         let since = number(SURGED_AT).and_then(|seconds| Time::from_timestamp(seconds.into(), 0)).unwrap_or_default();
         let late = self.reached(since + self.policy.surge_timeout);
         if late {
-            let message = "The pod's successor did not become Ready in time, so the pod is evicted without it";
+            let message = "The pod's successor did not become Ready in time, so the pod is evicted without it \
+                           as soon as its PodDisruptionBudget allows";
             self.effects.notices.push(Subject::pod(pod).notice(EventReason::SurgeTimedOut, message));
         } else {
             self.reached(self.now + POLL);

@@ -25,6 +25,11 @@ impl Annotations {
         self.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
     }
 
+    /// Any value but `false` counts: whoever wrote a duration or `yes` there meant to keep the node.
+    pub fn protects(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
+    }
+
     pub fn set(&mut self, key: impl Into<Symbol>, value: impl Into<Symbol>) {
         self.0.insert(key.into(), value.into());
     }

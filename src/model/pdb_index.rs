@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-use super::{ObjectKey, Owner, Pdb, Pod, Selector, Snapshot, Symbol};
+use super::{ObjectKey, Owner, Pdb, Pod, PodTerm, Selector, Snapshot, Symbol, keys};
 
 /// The snapshot's PodDisruptionBudgets, by the labels that they select. Build it once for a pass.
 pub struct PdbIndex<'a> {
@@ -97,12 +97,22 @@ impl<'a> PdbIndex<'a> {
         Some(if can_ever_allow { PdbBlock::Spent(key.clone()) } else { PdbBlock::Never(key.clone()) })
     }
 
-    /// Whether the pod's budgets would let it go if they covered one more pod, and all were Ready.
-    pub fn lacks_only_a_spare(&self, pod: &Pod) -> bool {
-        self.places(pod).into_iter().all(|place| {
+    /// A surge adds a Ready pod before it evicts one, which meets a budget that lacks only a spare replica. A pod that
+    /// keeps its like out of a whole zone may leave that one no place.
+    pub fn is_met_by_surge(&self, pod: &Pod) -> bool {
+        let shuns_its_like = |term: &PodTerm| term.topology_key != keys::HOSTNAME && term.selector.matches(&pod.labels);
+        let lacks_only_a_spare = |place: usize| {
             let pods = self.tally(place).expected + 1;
             self.pdbs[place].1.allows(pods, pods) > 0
-        })
+        };
+        pod.surge
+            && !pod.class.anti_affinity.iter().any(shuns_its_like)
+            && self.places(pod).into_iter().all(lacks_only_a_spare)
+    }
+
+    /// Whether all the pods under the pod's budgets are Ready.
+    pub fn is_whole(&self, pod: &Pod) -> bool {
+        self.places(pod).into_iter().map(|place| self.tally(place)).all(|tally| tally.healthy == tally.expected)
     }
 
     fn tally(&self, place: usize) -> Tally {

@@ -274,3 +274,36 @@ fn pending_pods_have_the_first_call_on_free_room() {
     let plan = Scenario::new(cluster).plan();
     assert_eq!((blocked(&plan, "a").0, removed(&plan)), ("Nominated", 0));
 }
+
+#[test]
+fn a_merge_that_only_the_budget_prevents_says_so() {
+    let catalog = "name,cpu,memory,price,zones\nsmall,2,8Gi,0.10,zone-a\nmedium,4,16Gi,0.20,zone-a\n";
+    let nodes: String = ["a", "b", "c"].map(|name| loaded(name, "small", "", 1, "1100m")).concat();
+    let plan = |disruption| Scenario::new(pool(disruption) + &nodes).file("catalog.csv", catalog).plan();
+    assert_eq!(moves(&plan(ANY_BUDGET)), ["Underutilized: a b c > medium"]);
+    assert_eq!(column(&plan("")["blocked"], "code"), ["BudgetTooSmall"; 3]);
+    assert_contains(blocked(&plan(""), "c").1, "only if 3 nodes are replaced together");
+}
+
+#[test]
+fn any_value_of_do_not_disrupt_but_false_keeps_a_node() {
+    for (value, kept) in [("true", 1), ("2h", 1), ("yes", 1), ("", 1), ("False", 0)] {
+        let annotation = format!("annotations: {{karpenter.sh/do-not-disrupt: '{value}'}}");
+        let plan = Scenario::new(pool(ANY_BUDGET) + &node("a", "default", "small", "", &annotation)).plan();
+        assert_eq!(column(&plan["blocked"], "code"), vec!["DoNotDisruptNode"; kept], "{value}");
+    }
+}
+
+#[test]
+fn a_surge_stands_in_for_a_spare_replica_only_where_its_successor_can_run() {
+    for (topology, moved) in [("kubernetes.io/hostname", 1), ("topology.kubernetes.io/zone", 0)] {
+        let term = format!("{{labelSelector: {{matchLabels: {{app: web}}}}, topologyKey: {topology}}}");
+        let apart =
+            format!("affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}");
+        let pod = pod_on("a", "web-0", "cpu: 1", "annotations: {tenon.dev/surge: 'true'}", &apart);
+        let cluster = pool(ANY_BUDGET) + &node("a", "default", "large", "", "") + &pod + &pdb("web", "minAvailable: 1");
+        let scenario = Scenario::new(cluster);
+        assert_eq!(removed(&scenario.plan()), moved, "{topology}");
+        assert_eq!(scenario.ask("check").stdout.contains("can never allow"), moved == 0, "{topology}");
+    }
+}

@@ -20,6 +20,7 @@ pub fn check(review: &mut Review) {
     for pod in snapshot.pods().values().filter(|pod| !pod.belongs_to_node()) {
         // The pods that a manifest stands for are not Ready yet, but they will be.
         match index.block(&Pod { ready: true, ..Pod::clone(pod) }) {
+            Some(PdbBlock::Never(_)) if index.is_met_by_surge(pod) => {}
             Some(PdbBlock::Never(key)) => drop(never.insert(key)),
             Some(PdbBlock::Several(keys)) => drop(overlaps.entry(keys).or_insert(&pod.key)),
             Some(PdbBlock::Spent(_)) | None => {}

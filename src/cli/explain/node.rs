@@ -9,7 +9,7 @@ use crate::api::time;
 use crate::cli::input::Input;
 use crate::cli::output::{CAUTION, HEADING, Plain, count};
 use crate::cli::plan::{FORMAT_VERSION, MoveRow, Report};
-use crate::disruption::{self, Blocked, expiry};
+use crate::disruption::{self, Blocked, Obstacle, expiry};
 use crate::model::{CPU, MEMORY, Node, OfferingKey, Price, Reason, Resources, Snapshot, Symbol, Time};
 use crate::provisioning;
 
@@ -103,6 +103,9 @@ impl Answer {
 
     fn add_obstacles(&mut self, Blocked { obstacle, further, due, .. }: Blocked) {
         (self.code, self.reason) = ("Stays", obstacle.to_string());
+        if obstacle == Obstacle::Leaving {
+            (self.code, self.expires_at, self.deadline) = (obstacle.code(), None, None);
+        }
         self.due = due.into_iter().map(|(reason, detail)| DueRow { reason, detail }).collect();
         for obstacle in std::iter::once(obstacle).chain(further) {
             self.obstacles.push(ObstacleRow {

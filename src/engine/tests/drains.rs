@@ -145,3 +145,23 @@ fn a_surge_whose_successor_never_comes_ends_in_time_even_across_a_crash() {
     assert_eq!(world.evicted(), ["web"]);
     assert!(world.notices.iter().any(|notice| notice.reason == EventReason::SurgeTimedOut));
 }
+
+#[test]
+fn a_surge_does_not_wait_for_successors_that_a_scale_down_has_taken() {
+    let mut world = World::running(&vec![Pod { surge: true, ..replica("web", 400) }; 3], |_| {});
+    world.schedules = false;
+    world.nodes_join = false;
+    world.delete_by_hand();
+    world.run(60);
+    let successors: Vec<_> = world.server.objects.unbound_pods().cloned().collect();
+    assert_eq!((successors.len(), world.evicted().len()), (3, 0));
+    let leaving = world.claims().into_iter().find(|claim| claim.deleted.is_some()).unwrap();
+    assert_eq!(leaving.status.conditions.get("Disruptable").unwrap().reason, "Surging");
+
+    successors[1..].iter().for_each(|pod| world.remove_pod(pod.key.clone()));
+    world.run(60);
+    assert_eq!(world.evicted().len(), 0, "the one that is left is not Ready");
+    world.server.bind(&successors[0], &"elsewhere".into());
+    world.run(20);
+    assert_eq!(world.evicted(), ["web"; 3]);
+}

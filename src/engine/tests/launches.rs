@@ -243,3 +243,17 @@ fn a_node_that_joins_before_its_launch_is_answered_is_not_collected() {
     world.run(120);
     assert_eq!(world.nodes().len(), 1);
 }
+
+#[test]
+fn a_pool_that_cannot_reach_its_floor_says_so() {
+    for (replicas, min_nodes, cores, is_short) in [(Some(1), 0, 1, true), (None, 1, 1, true), (Some(1), 0, 100, false)]
+    {
+        let mut world = World::new(|pool| {
+            (pool.replicas, pool.min_nodes) = (replicas, min_nodes);
+            pool.limits.insert(crate::model::CPU.into(), cores * 1000);
+        });
+        world.run(30);
+        let says = world.notices.iter().any(|notice| notice.message.contains("below its replicas or minNodes"));
+        assert_eq!((says, world.claims().is_empty()), (is_short, is_short));
+    }
+}
