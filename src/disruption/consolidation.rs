@@ -1,19 +1,22 @@
 //! Moves that lower the bill: first the nodes whose pods fit elsewhere, then replacements of one node or several.
 
+mod start;
+
 use std::collections::BTreeMap;
 
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64Mcg;
 
+use self::start::Run;
 use super::approach::{Approach, Failures, Way};
 use super::candidate::{Candidate, Context};
 use super::ledger::Ledger;
 use super::obstacle::Obstacle;
 use super::relocation::Relocator;
 use super::worth::{Scales, evictions};
-use crate::model::{CapacityType, Launch, Price, Reason, keys};
-use crate::provisioning::{Effort, Headroom, Order};
+use crate::model::{CapacityType, Price, Reason};
+use crate::provisioning::{Effort, Order};
 
 /// How many nodes go together, taken from the most wasteful down.
 const GROUP_SIZES: [usize; 9] = [2, 3, 4, 5, 6, 8, 12, 20, 40];
@@ -28,17 +31,6 @@ const GROUPED_PODS: usize = 40_000;
 /// Lone nodes go through the packer, most wasteful first, until they have had this many pods. The rest are priced
 /// against one replacement only.
 const PACKED_PODS: usize = 8_000;
-/// What one pass may spend on pricing the groups that it is about to move again, less one node at a time.
-const SIFTED_PODS: usize = 20_000;
-/// The steps of replay that one pass may spend.
-const REPLAY_STEPS: usize = 100_000_000;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Run {
-    /// Only to learn whether the move would start.
-    Rehearsal,
-    Real,
-}
 
 struct Consolidator<'p, 'a> {
     context: &'p Context<'a>,
@@ -153,8 +145,11 @@ impl Consolidator<'_, '_> {
     }
 
     /// Tells the nodes of a move that only the budgets prevent. A small pool's default budget allows no merge at all.
-    fn blame_budgets(&mut self, index: usize, groups: Vec<Vec<usize>>) -> Obstacle {
-        for group in groups.into_iter().filter(|group| group.len() <= LARGEST_BLAMED) {
+    fn blame_budgets(&mut self, index: usize, mut groups: Vec<Vec<usize>>) -> Obstacle {
+        // With another pool's nodes in it, the obstacle would come and go with that pool's windows.
+        let pool = |member: &usize| &self.candidates[*member].pool.name;
+        groups.retain(|group| group.len() <= LARGEST_BLAMED && group.iter().all(|member| pool(member) == pool(&index)));
+        for group in groups {
             if self.cramped.contains_key(&index) {
                 break;
             }
@@ -171,54 +166,6 @@ impl Consolidator<'_, '_> {
 
     fn pods_in(&self, group: &[usize]) -> usize {
         group.iter().map(|index| self.candidates[*index].pods.len()).sum()
-    }
-
-    /// Starts the group's move, without its passengers if it works without them.
-    fn start_lean(&mut self, group: &[usize], order: &Order) -> Result<(), Obstacle> {
-        let mut failures = Failures::default();
-        if group.len() > 1 {
-            // Finding passengers is dear, and most groups fail.
-            self.try_approaches(group, order, &mut failures, Run::Rehearsal)?;
-            if let Some((lean, order)) = self.without_passengers(group)
-                && self.try_approaches(&lean, &order, &mut Failures::default(), Run::Real).is_ok()
-            {
-                return Ok(());
-            }
-        }
-        self.try_approaches(group, order, &mut failures, Run::Real)
-    }
-
-    /// A passenger is a node without which the rest gain as much. Its pods would be evicted for nothing, such as to a
-    /// new node just like it. `None` if there is none.
-    fn without_passengers(&mut self, group: &[usize]) -> Option<(Vec<usize>, Order)> {
-        let (mut gain, mut lean, mut terms) = (self.estimate(group).ok()?.0, group.to_vec(), None);
-        for suspect in group.iter().rev() {
-            let rest: Vec<usize> = lean.iter().copied().filter(|other| other != suspect).collect();
-            if rest.is_empty() || self.sifted_pods > SIFTED_PODS {
-                break;
-            }
-            self.sifted_pods += self.pods_in(&rest);
-            if let Some((own, order)) = self.estimate(&rest).ok().filter(|(own, _)| *own >= gain) {
-                (gain, lean, terms) = (own, rest, Some(order));
-            }
-        }
-        Some((lean, terms?))
-    }
-
-    /// Goes on to dearer approaches while the scheduler would strand a pod. The obstacle is that of the first.
-    fn try_approaches(
-        &mut self,
-        group: &[usize],
-        order: &Order,
-        failures: &mut Failures,
-        run: Run,
-    ) -> Result<(), Obstacle> {
-        let [cheapest, dearer @ ..] = Approach::ALL;
-        self.start(group, cheapest, Some(order), failures, run).or_else(|first| {
-            let is_stranded = matches!(first, Obstacle::SchedulerWouldStrand(_));
-            let mut works = |approach| self.start(group, approach, Some(order), failures, run).is_ok();
-            if is_stranded && dearer.into_iter().any(&mut works) { Ok(()) } else { Err(first) }
-        })
     }
 
     /// The node alone, first; then with others, while the pass's steps allow.
@@ -273,57 +220,6 @@ impl Consolidator<'_, '_> {
             Ok((gain?, order.clone()))
         })
     }
-
-    /// Starts the move if it pays and survives its replay. With no `order`, nothing may be bought.
-    fn start(
-        &mut self,
-        group: &[usize],
-        approach: Approach,
-        order: Option<&Order>,
-        failures: &mut Failures,
-        run: Run,
-    ) -> Result<(), Obstacle> {
-        let members = members(self.candidates, group);
-        let (ledger, scales, settings) = (&*self.ledger, &self.scales, self.context.settings);
-        let replacements = self.relocator.attempt(run == Run::Real, |relocator| {
-            if relocator.holes.steps > REPLAY_STEPS {
-                return Err(Obstacle::Deferred);
-            }
-            let pods = relocator.vacate(group);
-            let (placed, left) = relocator.share(pods, approach.way);
-            if !left.is_empty() {
-                order.map_or(Some(Obstacle::NoCheaperPlacement), |_| ledger.backoff(&members)).map_or(Ok(()), Err)?;
-            }
-            let order = approach.order(order.unwrap_or(&Order::new(Effort::Quick)));
-            let try_out = |relocator: &mut Relocator<'_>, order: &Order| {
-                let trial = relocator.buy(placed.clone(), &left, order)?;
-                let gain = scales.gain(&members, trial.purchase.price)?;
-                relocator.verify(&trial).map(|()| (trial, gain))
-            };
-            // Most tries fail, and choosing among offerings of one price is the larger part of a purchase.
-            if !left.is_empty() {
-                let quote = Order { is_quote: true, ..order.clone() };
-                failures.spare(approach, &left, || relocator.attempt(false, |own| try_out(own, &quote)).map(drop))?;
-            }
-            if run == Run::Rehearsal {
-                return Ok(None);
-            }
-            let (trial, gain) = try_out(relocator, &order)?;
-            // Even if every replacement falls back to its dearest type, the move still pays.
-            let headroom = Price::hourly(0.9 * gain / trial.purchase.nodes.len().max(1) as f64);
-            let launches = relocator.launches(&trial, &order, Headroom::UpTo(headroom));
-            ledger
-                .floor(&members, &launches)
-                .or_else(|| lacks_diversity(&members, &launches, settings.spot_diversity))
-                .map_or(Ok(()), Err)?;
-            relocator.adopt(trial);
-            Ok(Some(launches))
-        })?;
-        let Some(replacements) = replacements else { return Ok(()) };
-        let why = if replacements.is_empty() { "its pods fit on other nodes" } else { "the same pods fit for less" };
-        self.ledger.start(self.candidates, group, Reason::Underutilized, replacements, why);
-        Ok(())
-    }
 }
 
 fn members<'c, 'a>(candidates: &'c [Candidate<'a>], group: &[usize]) -> Vec<&'c Candidate<'a>> {
@@ -332,14 +228,4 @@ fn members<'c, 'a>(candidates: &'c [Candidate<'a>], group: &[usize]) -> Vec<&'c 
 
 fn is_spot(candidate: &Candidate<'_>) -> bool {
     candidate.claim.offering().is_some_and(|offering| offering.capacity_type == CapacityType::Spot)
-}
-
-/// Swapping a spot node for a slightly cheaper one, with few to choose from, walks down to the type that is most often
-/// interrupted. Halving the price is worth that risk.
-fn lacks_diversity(group: &[&Candidate<'_>], launches: &[Launch], needed: u32) -> Option<Obstacle> {
-    let ([old], [new]) = (group, launches) else { return None };
-    let types = new.requirements.iter().find(|rule| rule.key == keys::INSTANCE_TYPE)?.values.len();
-    let slight = new.price + new.price > old.price?;
-    (is_spot(old) && new.offering.capacity_type == CapacityType::Spot && slight && types < needed as usize)
-        .then_some(Obstacle::SpotDiversity { types, needed })
 }

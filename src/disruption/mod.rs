@@ -10,7 +10,7 @@ mod consolidation;
 pub mod drift;
 pub mod expiry;
 #[cfg(test)]
-mod fleet;
+mod fixtures;
 mod headroom;
 mod ledger;
 mod obstacle;

@@ -10,7 +10,7 @@ use super::candidate::{Candidate, Context};
 use super::obstacle::Obstacle;
 use super::replay::{Arrival, Holes};
 use crate::model::{Claim, Intent, Launch, PodClass, Price, Resources, Shared, Snapshot};
-use crate::provisioning::{Buyer, Headroom, Need, Order, Placed, Purchase, Room, Want, needs, prepare, seat};
+use crate::provisioning::{Buyer, Markup, Need, Order, Placed, Purchase, Room, Want, needs, prepare, seat};
 use crate::scheduling::{Host, HostId, KindId, Layout, Reach, Standing};
 
 /// Moves that run together compete for room, so each is replayed with the pods of those before it. This bounds
@@ -219,7 +219,7 @@ impl<'a> Relocator<'a> {
         let node = [load, Resources::default()]
             .iter()
             .find_map(|load| self.buyer.buy_one(&mut self.layout, candidate.pool, load))?;
-        Some(self.buyer.launch(&mut self.layout, &self.wants, &node, order, Headroom::Any))
+        Some(self.buyer.launch(&mut self.layout, &self.wants, &node, order, Markup::Any))
     }
 
     /// Replays the trial's pods, with those of the moves before it, in every order of arrival.
@@ -237,12 +237,12 @@ impl<'a> Relocator<'a> {
     }
 
     /// The trial's replacements as launches.
-    pub fn launches(&mut self, trial: &Trial, order: &Order, headroom: Headroom) -> Vec<Launch> {
+    pub fn launches(&mut self, trial: &Trial, order: &Order, markup: Markup) -> Vec<Launch> {
         trial
             .purchase
             .nodes
             .iter()
-            .map(|node| self.buyer.launch(&mut self.layout, &self.wants, node, order, headroom))
+            .map(|node| self.buyer.launch(&mut self.layout, &self.wants, node, order, markup))
             .collect()
     }
 

@@ -108,7 +108,7 @@ impl fmt::Display for Hindrance {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::disruption::fleet::{Fleet, birth};
+    use crate::disruption::fixtures::{Fleet, birth};
     use crate::model::{Claim, Gates};
 
     fn failing(total: usize, unhealthy: usize, kind: &str) -> Fleet {

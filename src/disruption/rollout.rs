@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use super::obstacle::Obstacle;
 use super::relocation::Relocator;
 use crate::model::{Launch, Reason, Time};
-use crate::provisioning::{Effort, Headroom, Order};
+use crate::provisioning::{Effort, Markup, Order};
 
 /// Replay steps for all of a pass's rollouts. Moves beyond them start unreplayed.
 const STEPS: usize = 100_000_000;
@@ -58,7 +58,7 @@ fn relocate(
             if replayed {
                 relocator.verify(&trial)?;
             }
-            let launches = relocator.launches(&trial, &order, Headroom::Any);
+            let launches = relocator.launches(&trial, &order, Markup::Any);
             relocator.adopt(trial);
             Ok(launches)
         })

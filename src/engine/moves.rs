@@ -15,6 +15,8 @@ use crate::model::{Claim, Intent, Launch, Move, MoveBackoff, Pod, Reason, Replac
 /// How long after a consolidation a launch for its pods is taken to undo it.
 const UNDO_WINDOW: Span = Span::minutes(5);
 
+const CLOUD_POLL: Span = Span::seconds(5);
+
 #[derive(Debug, Default)]
 pub(super) struct Moves {
     pub under_way: BTreeMap<Symbol, MoveUnderWay>,
@@ -137,8 +139,11 @@ impl Engine {
     }
 
     pub(super) fn advance_move(&mut self, id: &Symbol, now: Time) {
-        // The cloud's answer revisits every claim, and with them the moves.
-        let Some(mut under_way) = self.knows_cloud().then(|| self.moves.under_way.remove(id)).flatten() else { return };
+        // It looks again by itself. Its claims may be gone before the cloud answers, and it would hold up every pass.
+        if !self.knows_cloud() && self.moves.under_way.contains_key(id) {
+            return self.agenda.at(Task::Move(id.clone()), now + CLOUD_POLL);
+        }
+        let Some(mut under_way) = self.moves.under_way.remove(id) else { return };
         let (mut effects, was_committed) = (Effects::default(), under_way.is_committed(now));
         let verdict = under_way.advance(&self.snapshot, &self.options.policy, &Planners(self, now), now, &mut effects);
         self.carry_out(Task::Move(id.clone()), effects, now);

@@ -15,7 +15,7 @@ const MOST_TYPES: usize = 60;
 
 /// How much dearer than the first choice a fallback may be.
 #[derive(Clone, Copy, Debug)]
-pub enum Headroom {
+pub enum Markup {
     Any,
     UpTo(Price),
 }
@@ -28,7 +28,7 @@ impl<'a> Buyer<'a> {
         wants: &[Want<'_>],
         node: &PlannedNode,
         order: &Order,
-        headroom: Headroom,
+        markup: Markup,
     ) -> Launch {
         let load = load(node.members.iter().map(|(_, kind)| layout.kind(*kind)));
         let offers = self.usable(layout, node, order);
@@ -45,8 +45,7 @@ impl<'a> Buyer<'a> {
         let most: Vec<i64> = own.iter().zip(&self.quotas.0).map(spare).collect();
         let first = line.offering(node.pick.offering);
         for offering in valid.clone().ones() {
-            let too_dear =
-                matches!(headroom, Headroom::UpTo(extra) if line.offering(offering).price > first.price + extra);
+            let too_dear = matches!(markup, Markup::UpTo(extra) if line.offering(offering).price > first.price + extra);
             if too_dear || self.quotas.charges(line, offering).zip(&most).any(|(charge, most)| charge > *most) {
                 valid.remove(offering);
             }

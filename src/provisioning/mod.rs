@@ -31,7 +31,7 @@ mod viability;
 pub use bound::fleet_bound;
 pub use buyer::{Buyer, Order, Purchase};
 pub use demand::{Need, Want, needs, prepare};
-pub use fallback::Headroom;
+pub use fallback::Markup;
 pub use inquiry::{Exclusion, inquire};
 pub use packing::Effort;
 pub use planner::{Provisioning, lower_bound, plan};

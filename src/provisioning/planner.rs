@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::bound::fleet_bound;
 use super::buyer::{Buyer, Order, PlannedNode, Purchase};
 use super::demand::{Need, Want, needs, prepare};
-use super::fallback::Headroom;
+use super::fallback::Markup;
 use super::headroom::{self, BufferRoom};
 use super::packing::Effort;
 use super::pinning::Lean;
@@ -106,7 +106,7 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time) -> Provisioning
     unschedulable.sort_by(|a, b| a.pod.cmp(&b.pod));
     let order = Order::new(Effort::Full);
     let mut launches: Vec<Launch> =
-        nodes.iter().map(|node| buyer.launch(&mut layout, &wants, node, &order, Headroom::Any)).collect();
+        nodes.iter().map(|node| buyer.launch(&mut layout, &wants, node, &order, Markup::Any)).collect();
     launches.sort_by(|a, b| (&a.pool, b.price, &a.offering, &a.pods).cmp(&(&b.pool, a.price, &b.offering, &b.pods)));
     Provisioning { launches, existing: placements(&layout, &wants, &placed), unschedulable, buffers }
 }

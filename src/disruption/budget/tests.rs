@@ -3,7 +3,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::*;
-use crate::disruption::fleet::{Fleet, at, birth, budget, period};
+use crate::disruption::fixtures::{Fleet, at, birth, budget, period};
 use crate::model::NodeLimit::{Count, Percent};
 use crate::model::{Budget, Claim, Conditions, Span, Status, Window};
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::disruption::fleet::{Fleet, birth};
+use crate::disruption::fixtures::{Fleet, birth};
 use crate::model::{Catalog, ClassRef, InstanceType, Operator, Status};
 
 /// One node that matches its pool, its class and the catalogue.

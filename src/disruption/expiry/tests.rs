@@ -2,7 +2,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::*;
-use crate::disruption::fleet::{self, Fleet, at, budget, period};
+use crate::disruption::fixtures::{self, Fleet, at, budget, period};
 use crate::model::{NodeLimit, Window};
 
 fn cohort(count: usize, life: Span, allowed: u32) -> Fleet {
@@ -20,7 +20,7 @@ fn starts(fleet: &Fleet, now: Time) -> BTreeMap<Symbol, Time> {
 /// Replaces nodes as they fall due and the budgets allow, each taking `length`, until none is left. Returns the
 /// nodes that were still there at their deadline.
 fn late_nodes(mut fleet: Fleet, length: Span) -> Vec<Symbol> {
-    let (mut now, mut late, mut ends) = (fleet::birth(), Vec::new(), Vec::new());
+    let (mut now, mut late, mut ends) = (fixtures::birth(), Vec::new(), Vec::new());
     let mut left = fleet.members.len();
     while left > 0 {
         ends.retain(|end| *end > now);
@@ -57,7 +57,7 @@ fn with_neither_age_set_a_node_is_replaced_gracefully_after_thirty_days() {
         let Fleet { mut pool, mut members } = Fleet::of(1);
         let claim = &mut members[0].0;
         (pool.disruption.expire_after, claim.spec.expire_after) = (graceful, forced);
-        let days = |time: Option<Time>| time.map(|time| (time - fleet::birth()).num_days());
+        let days = |time: Option<Time>| time.map(|time| (time - fixtures::birth()).num_days());
         assert_eq!((days(graceful_at(&pool, claim)), days(deadline(claim))), expected);
         claim.created = Time::default();
         assert_eq!((graceful_at(&pool, claim), deadline(claim)), (None, None));
@@ -66,8 +66,8 @@ fn with_neither_age_set_a_node_is_replaced_gracefully_after_thirty_days() {
 
 #[test]
 fn nodes_born_together_take_turns_before_their_deadline() {
-    let deadline = fleet::birth() + Span::hours(168);
-    let starts = starts(&cohort(6, Span::hours(168), 1), fleet::birth());
+    let deadline = fixtures::birth() + Span::hours(168);
+    let starts = starts(&cohort(6, Span::hours(168), 1), fixtures::birth());
     let leads: Vec<i64> = starts.values().map(|start| (deadline - *start).num_minutes()).collect();
     assert_eq!(leads, [90, 75, 60, 45, 30, 15]);
 }
@@ -95,21 +95,21 @@ fn every_deadline_is_met_within_the_budgets_and_windows() {
 #[test]
 fn no_node_is_replaced_in_the_first_half_of_its_life() {
     for count in [2, 10, 500] {
-        let starts = starts(&cohort(count, Span::minutes(2), 1), fleet::birth());
+        let starts = starts(&cohort(count, Span::minutes(2), 1), fixtures::birth());
         assert_eq!(starts.len(), count);
-        assert!(starts.values().all(|start| *start >= fleet::birth() + Span::minutes(1)));
+        assert!(starts.values().all(|start| *start >= fixtures::birth() + Span::minutes(1)));
     }
 }
 
 #[test]
 fn a_lone_node_lives_to_its_deadline_unless_that_is_outside_the_windows() {
-    assert!(starts(&cohort(1, Span::minutes(1), 1), fleet::birth()).is_empty());
+    assert!(starts(&cohort(1, Span::minutes(1), 1), fixtures::birth()).is_empty());
     let mut fleet = cohort(1, Span::days(9), 1);
     fleet.pool.disruption.windows = vec![Window { reasons: Vec::new(), period: Ok(period("0 0 * * 6", 48)) }];
-    assert_eq!(starts(&fleet, fleet::birth())["n0"], at("2026-03-08T23:45"));
+    assert_eq!(starts(&fleet, fixtures::birth())["n0"], at("2026-03-08T23:45"));
 }
 
 #[test]
 fn nothing_is_due_early_where_the_budgets_never_allow_it() {
-    assert!(starts(&cohort(6, Span::hours(1), 0), fleet::birth() + Span::minutes(59)).is_empty());
+    assert!(starts(&cohort(6, Span::hours(1), 0), fixtures::birth() + Span::minutes(59)).is_empty());
 }

@@ -148,3 +148,24 @@ fn no_timer_starts_anew_with_the_controller() {
         assert!((restarted - calm).abs() < Span::seconds(15), "{timer} took {restarted} and not {calm}");
     }
 }
+
+#[test]
+fn a_resumed_move_whose_claim_goes_before_the_cloud_answers_holds_up_no_other() {
+    let mut world = World::running(&large_pods(2), |_| {});
+    let old = world.claims();
+    world.drift();
+    world.run_until(World::is_fenced);
+    world.meddle(|_, action| matches!(action, Action::FetchCatalog).then(|| Outcome::Failed("no answer".into())));
+    world.restart();
+    world.run(2);
+    for claim in world.claims().into_iter().filter(|claim| claim.is_leaving()) {
+        world.server.machines.remove(&claim.uid);
+        world.server.store(Change::Node(claim.name.clone(), None));
+        world.server.store(Change::Claim(claim.name, None));
+    }
+    world.run(2);
+    assert_eq!(world.claims().len(), 1);
+    world.meddle(|_, _| None);
+    world.run(600);
+    assert!(world.claims().iter().all(|claim| old.iter().all(|own| own.name != claim.name)));
+}

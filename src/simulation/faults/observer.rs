@@ -188,12 +188,22 @@ impl Observer {
         };
         let wanted = seats(claim).unwrap_or_default().0;
         let is_wanted = |workload: &Symbol| {
-            let seated: u32 = booting().filter_map(|own| seats(own)?.0.get(workload).copied()).sum();
+            let left = |own: &Arc<Claim>| Some(seats_left(*seats(own)?.0.get(workload)?, workload, &own.name, before));
+            let seated: u32 = booting().filter_map(left).sum();
             self.history.iter().any(|(_, moment)| moment.homeless.get(workload).is_some_and(|pods| *pods > seated))
         };
         let holds = wanted.is_empty() || wanted.keys().any(|workload| is_wanted(workload) || is_spread(workload));
         require(holds, Promise::BuyOnce, || format!("claim {} is for {wanted:?}, which have seats already", claim.name))
     }
+}
+
+/// The scheduler may fill a node before its claim is initialized, and not with the pods that it was bought for.
+fn seats_left(bought: u32, workload: &Symbol, node: &Symbol, before: &Snapshot) -> u32 {
+    let (pods, model) = (before.pods_on(node), before.pods().values().find(|pod| pod.workload == *workload));
+    let Some((node, model)) = before.nodes().get(node).zip(model) else { return bought };
+    let free = node.allocatable.cpu - pods.iter().map(|pod| pod.class.requests.cpu).sum::<i64>();
+    let taken = pods.iter().filter(|pod| pod.workload == *workload).count();
+    bought.saturating_sub(taken as u32).min((free / model.class.requests.cpu).max(0) as u32)
 }
 
 fn may_stop(key: &ObjectKey, before: &Snapshot, people: &People, now: Time) -> Verdict {
