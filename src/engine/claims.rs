@@ -6,10 +6,14 @@ use super::Engine;
 use super::agenda::Task;
 use crate::disruption::{drift, expiry};
 use crate::lifecycle::{Action, Effects, EventReason, Finding, Orders, Outcome, Retry, Subject, take_turn};
-use crate::model::{Claim, Node, Pool, Symbol, Time};
+use crate::model::{Claim, Node, Pool, Span, Symbol, Time};
 
 /// With a dash and five characters, a name must still be a label's value.
 const NAME_PREFIX: usize = 57;
+
+/// An attempt that went unanswered may have been stored, and a webhook can refuse the next before the API server
+/// finds the name taken. Within this time the watch shows the claim, if there is one.
+const DOUBT: Span = Span::minutes(2);
 
 /// A claim that is in the snapshot and not yet known to be stored. Plans count it, so nothing is bought twice.
 #[derive(Debug)]
@@ -18,6 +22,8 @@ pub(super) struct Creation {
     /// False for a replacement whose move has not yet passed its first check.
     pub cleared: bool,
     retry: Retry,
+    /// When an attempt last went unanswered.
+    unanswered: Option<Time>,
 }
 
 impl Engine {
@@ -34,7 +40,7 @@ impl Engine {
 
     pub(super) fn add_claim(&mut self, claim: Claim, owner: Arc<Pool>, cleared: bool, now: Time) {
         let name = claim.name.clone();
-        self.creations.insert(name.clone(), Creation { owner, cleared, retry: Retry::default() });
+        self.creations.insert(name.clone(), Creation { owner, cleared, retry: Retry::default(), unanswered: None });
         self.take_claim(name, Some(Arc::new(claim)), now);
     }
 
@@ -47,6 +53,12 @@ impl Engine {
     pub(super) fn creation_ended(&mut self, name: &Symbol, outcome: &Outcome, now: Time) {
         let Some(creation) = self.creations.get_mut(name) else { return };
         creation.retry.settle(outcome, now);
+        if matches!(outcome, Outcome::Failed(_)) {
+            creation.unanswered = Some(now);
+        }
+        if creation.unanswered.is_some_and(|time| now < time + DOUBT) {
+            return;
+        }
         if let (Outcome::Refused(error), Some(claim)) = (outcome, self.snapshot.claims().get(name).cloned()) {
             let cause = format!("the API server refused it: {error}");
             let notice =

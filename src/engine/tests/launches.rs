@@ -257,3 +257,27 @@ fn a_pool_that_cannot_reach_its_floor_says_so() {
         assert_eq!((says, world.claims().is_empty()), (is_short, is_short));
     }
 }
+
+#[test]
+fn a_refusal_after_an_unanswered_creation_buys_no_second_node() {
+    let mut world = World::new(|_| {});
+    world.server.add_like(&replica("web", 1500));
+    world.run_until(|world| !world.engine.snapshot().pods().is_empty());
+    world.watches_lag = true;
+    world.meddle(|server, action| match action {
+        Action::CreateClaim { .. } if server.objects.claims().is_empty() => {
+            server.answer(action);
+            Some(Outcome::Failed("timed out".into()))
+        }
+        Action::CreateClaim { .. } => Some(Outcome::Refused("a webhook is down".into())),
+        _ => None,
+    });
+    world.run(90);
+    let creations = world.actions.iter().filter(|(_, action)| action.name() == "create_nodeclaim");
+    let names: Vec<_> = creations.map(|(_, action)| action.object()).collect();
+    assert!(names.len() > 1 && names.iter().all(|name| *name == names[0]), "{names:?}");
+    assert!(world.notices.iter().all(|notice| !notice.message.contains("No NodeClaim")));
+    world.watches_lag = false;
+    world.run(60);
+    assert_eq!((world.server.bought, world.server.objects.unbound_pods().count()), (1, 0));
+}

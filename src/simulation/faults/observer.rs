@@ -1,6 +1,6 @@
 //! The promises that must hold at every write, judged on the API server's own objects with plain loops.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::mishaps::People;
@@ -40,8 +40,8 @@ struct Moment {
     pools: BTreeMap<Symbol, Arc<Pool>>,
     /// Each initialized claim's pool, and whether it is out of service.
     claims: BTreeMap<Symbol, (Symbol, bool)>,
-    /// How many pods of each workload have no node, or one that is going.
-    homeless: BTreeMap<Symbol, u32>,
+    /// The workload and the UID of each pod that has no node, or one that is going.
+    homeless: Vec<(Symbol, Symbol)>,
 }
 
 #[derive(Default)]
@@ -72,7 +72,7 @@ impl Observer {
     /// To be called whenever anything has changed.
     pub fn look(&mut self, world: &World) {
         let (now, objects) = (world.now(), world.objects());
-        let mut moment = Moment { pools: objects.pools.clone(), claims: BTreeMap::new(), homeless: BTreeMap::new() };
+        let mut moment = Moment { pools: objects.pools.clone(), claims: BTreeMap::new(), homeless: Vec::new() };
         for claim in objects.claims().values().filter(|claim| claim.is_initialized()) {
             let serves = objects.nodes().get(&claim.name).is_some_and(|node| node.is_ready() && node.deleted.is_none());
             let is_out = !serves || claim.deleted.is_some() || disruption_of(claim).is_some();
@@ -81,8 +81,8 @@ impl Observer {
         let mut protected = Vec::new();
         for pod in objects.pods().values() {
             let is_going = |node: &Symbol| objects.claims().get(node).is_none_or(|claim| claim.deleted.is_some());
-            *moment.homeless.entry(pod.workload.clone()).or_default() +=
-                u32::from(pod.node.as_ref().is_none_or(is_going));
+            let is_homeless = pod.node.as_ref().is_none_or(is_going);
+            moment.homeless.extend(is_homeless.then(|| (pod.workload.clone(), pod.uid.clone())));
             protected
                 .extend(pod.node.clone().filter(|_| is_protected(pod, now)).map(|node| (node, Some(pod.uid.clone()))));
         }
@@ -190,7 +190,9 @@ impl Observer {
         let is_wanted = |workload: &Symbol| {
             let left = |own: &Arc<Claim>| Some(seats_left(*seats(own)?.0.get(workload)?, workload, &own.name, before));
             let seated: u32 = booting().filter_map(left).sum();
-            self.history.iter().any(|(_, moment)| moment.homeless.get(workload).is_some_and(|pods| *pods > seated))
+            // Each watch lags by itself, so the engine may see as homeless together pods that were so in turn.
+            let homeless = self.history.iter().flat_map(|(_, moment)| &moment.homeless);
+            homeless.filter(|(own, _)| own == workload).collect::<BTreeSet<_>>().len() > seated as usize
         };
         let holds = wanted.is_empty() || wanted.keys().any(|workload| is_wanted(workload) || is_spread(workload));
         require(holds, Promise::BuyOnce, || format!("claim {} is for {wanted:?}, which have seats already", claim.name))

@@ -243,10 +243,11 @@ impl Run {
         Ok(())
     }
 
-    /// A claim shows what keeps its node, and that rightly changes as a scheduled budget comes and goes.
+    /// A claim shows what keeps its node, and that rightly changes as a scheduled budget comes and goes. It may be
+    /// another pool's, whose nodes could join a move.
     fn follows_a_schedule(&self, action: &Action) -> bool {
         let Action::UpdateClaimStatus(Edit { old, new }) = action else { return false };
-        let mut budgets = self.world.objects().pool_of(old).into_iter().flat_map(|pool| &pool.disruption.budgets);
+        let mut budgets = self.world.objects().pools.values().flat_map(|pool| &pool.disruption.budgets);
         let [old, new] = [old, new].map(|claim| {
             let mut status = claim.status.clone();
             status.conditions.remove(DISRUPTABLE);
