@@ -50,7 +50,7 @@ pub fn measure(stage: &Stage, nodes: usize, phase: Duration) -> anyhow::Result<(
     let (mut last, mut writes) = (None, Some(0.0));
     while last != writes {
         ensure!(began.elapsed() < PATIENCE, "the controller does not stop writing");
-        last = std::mem::replace(&mut writes, Some(run.interval(&[])?));
+        last = writes.replace(run.interval(&[])?);
     }
     run.report(&format!("Taking it over, in {} writes", writes.unwrap_or_default()))?;
 

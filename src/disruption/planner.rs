@@ -10,7 +10,7 @@ use super::obstacle::Obstacle;
 use super::relocation::Relocator;
 use super::rollout::{self, Due};
 use super::{drift, expiry, repair, surplus};
-use crate::model::{ARRIVAL_TIME, Claim, Move, Reason, Settings, Snapshot, Span, Symbol, Time, shown};
+use crate::model::{ARRIVAL_TIME, Claim, LaunchBackoff, Move, Reason, Settings, Snapshot, Span, Symbol, Time, shown};
 use crate::provisioning::Provisioning;
 
 /// When a pass that ran out of steps is due again.
@@ -86,7 +86,12 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time, provisioning: &
         plan.budgets.push(PoolBudget { pool: pool.name.clone(), allowed: allowed.into() });
     }
     let nominated = provisioning.existing.iter().map(|placement| &placement.host).collect();
-    let wake_ups = snapshot.pools.values().filter_map(|pool| budget::next_change(pool, now)).collect();
+    // A replacement that cannot be launched now may be once a pause or a shortage ends.
+    let pauses = snapshot.pools.values().filter_map(|pool| Some(pool.annotations.read::<LaunchBackoff>()?.until));
+    let wake_ups = (snapshot.pools.values().filter_map(|pool| budget::next_change(pool, now)))
+        .chain(pauses)
+        .chain(snapshot.shortages.iter().map(|shortage| shortage.until))
+        .collect();
     Pass { context, candidates, ledger, nominated, wake_ups }.run(plan)
 }
 

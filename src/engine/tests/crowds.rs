@@ -2,7 +2,7 @@
 
 use super::world::{World, replica};
 use crate::lifecycle::{Action, Outcome};
-use crate::model::{Change, Machine, MachineRef, MachineState, Pod, Span, Status, Wait};
+use crate::model::{Change, LaunchBackoff, Machine, MachineRef, MachineState, Pod, Span, Status, Wait};
 
 /// A large node holds one, and a small one none.
 fn large_pods(count: usize) -> Vec<Pod> {
@@ -168,4 +168,18 @@ fn a_resumed_move_whose_claim_goes_before_the_cloud_answers_holds_up_no_other() 
     world.meddle(|_, _| None);
     world.run(600);
     assert!(world.claims().iter().all(|claim| old.iter().all(|own| own.name != claim.name)));
+}
+
+#[test]
+fn a_rollout_goes_on_when_its_pools_launch_pause_ends() {
+    let lifetime = Some(Wait::For(Span::minutes(5)));
+    let mut world = World::running(&large_pods(1), |pool| pool.disruption.expire_after = lifetime);
+    let (old, mut pool) = (world.claims()[0].name.clone(), world.pool());
+    let until = world.server.now + Span::minutes(7);
+    pool.annotations.write(&LaunchBackoff { failures: 1, until, cause: "a node did not join".into() });
+    world.server.put_pool(pool);
+    world.run(410);
+    assert_eq!(world.server.bought, 1);
+    world.run(70);
+    assert!(world.claims().iter().all(|claim| claim.name != old));
 }

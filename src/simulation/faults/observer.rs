@@ -52,6 +52,12 @@ pub struct Observer {
     protected: BTreeMap<(Symbol, Option<Symbol>), Time>,
 }
 
+/// The claim and its node's label say so in two writes.
+fn is_initialized(claim: &Claim, objects: &Snapshot) -> bool {
+    claim.is_initialized()
+        || objects.nodes().get(&claim.name).is_some_and(|node| node.labels.is_true(keys::INITIALIZED))
+}
+
 fn disruption_of(claim: &Claim) -> Option<&Symbol> {
     let condition = claim.status.conditions.get(Claim::DISRUPTION_REASON)?;
     (condition.status == Status::True).then_some(&condition.reason)
@@ -73,7 +79,7 @@ impl Observer {
     pub fn look(&mut self, world: &World) {
         let (now, objects) = (world.now(), world.objects());
         let mut moment = Moment { pools: objects.pools.clone(), claims: BTreeMap::new(), homeless: Vec::new() };
-        for claim in objects.claims().values().filter(|claim| claim.is_initialized()) {
+        for claim in objects.claims().values().filter(|claim| is_initialized(claim, objects)) {
             let serves = objects.nodes().get(&claim.name).is_some_and(|node| node.is_ready() && node.deleted.is_none());
             let is_out = !serves || claim.deleted.is_some() || disruption_of(claim).is_some();
             moment.claims.insert(claim.name.clone(), (claim.labels.get(keys::NODE_POOL).unwrap().clone(), is_out));
@@ -115,7 +121,10 @@ impl Observer {
                 self.is_needed(claim, before, people)
             }
             Action::Launch(request) => {
-                let machines = world.machines().filter(|machine| machine.id.claim == request.claim).count();
+                // A resumed move makes a lost replacement anew, under its name. The earlier one's machine is a leak.
+                let since = world.objects().claims().get(&request.claim).map(|claim| claim.created);
+                let is_its = |machine: &&Machine| machine.id.claim == request.claim && Some(machine.created) >= since;
+                let machines = world.machines().filter(is_its).count();
                 require(machines <= 1, Promise::BuyOnce, || format!("claim {} has {machines} machines", request.claim))
             }
             Action::DeleteMachine(machine) => is_drained(&machine.claim, before, people, now),
@@ -180,7 +189,11 @@ impl Observer {
     /// Outside a move, a node is bought only for pods that need one and that no booting node was bought for.
     fn is_needed(&self, claim: &Claim, before: &Snapshot, people: &People) -> Verdict {
         let seats = |claim: &Claim| claim.annotations.read::<Seats>().filter(|_| !claim.annotations.has::<Replaces>());
-        let is_usable = |own: &Claim| own.deleted.is_none() && !people.cordoned.contains(&own.name);
+        // One that has had a spot notice, or has failed, will seat nobody although it is not deleted yet.
+        let is_usable = |own: &Claim| {
+            let is_doomed = own.deleted.is_some() || Cause::of(own).is_some() || people.condemned.contains(&own.name);
+            !is_doomed && !people.cordoned.contains(&own.name)
+        };
         let booting = || before.claims().values().filter(|own| !own.is_initialized() && is_usable(own));
         // When other pods come and go, a zone spread may rule out the seat that a pod had.
         let is_spread = |workload: &Symbol| {

@@ -107,6 +107,8 @@ impl<'a> Cycle<'a> {
         self.wait(&format!("is {what}"), || {
             let [claims, nodes, machines, pods] = [Kind::Claim, Kind::Node, Kind::Machine, Kind::Pod]
                 .map(|kind| self.run.observer.history.latest(kind, |object| self.owns(object)));
+            // A kube-scheduler that has lost its watch may overfill a node, whose kubelet then rejects a pod for good.
+            let pods: Vec<Value> = pods.into_iter().filter(|pod| pod["status"]["phase"] != "Failed").collect();
             let ids = |objects: &[Value], part: &str| {
                 let mut ids: Vec<String> = objects.iter().map(|own| text(&own[part]["providerID"]).into()).collect();
                 ids.sort();
