@@ -189,9 +189,12 @@ impl Observer {
     /// Outside a move, a node is bought only for pods that need one and that no booting node was bought for.
     fn is_needed(&self, claim: &Claim, before: &Snapshot, people: &People) -> Verdict {
         let seats = |claim: &Claim| claim.annotations.read::<Seats>().filter(|_| !claim.annotations.has::<Replaces>());
-        // One that has had a spot notice, or has failed, will seat nobody although it is not deleted yet.
+        // One that has had a spot notice, has failed or is under repair will seat nobody although it is not deleted yet.
         let is_usable = |own: &Claim| {
-            let is_doomed = own.deleted.is_some() || Cause::of(own).is_some() || people.condemned.contains(&own.name);
+            let is_doomed = own.deleted.is_some()
+                || Cause::of(own).is_some()
+                || disruption_of(own).is_some()
+                || people.condemned.contains(&own.name);
             !is_doomed && !people.cordoned.contains(&own.name)
         };
         let booting = || before.claims().values().filter(|own| !own.is_initialized() && is_usable(own));
@@ -216,6 +219,10 @@ impl Observer {
 fn seats_left(bought: u32, workload: &Symbol, node: &Symbol, before: &Snapshot) -> u32 {
     let (pods, model) = (before.pods_on(node), before.pods().values().find(|pod| pod.workload == *workload));
     let Some((node, model)) = before.nodes().get(node).zip(model) else { return bought };
+    if !model.class.anti_affinity.is_empty() && pods.iter().any(|pod| pod.labels.get("app") == model.labels.get("app"))
+    {
+        return 0;
+    }
     let free = node.allocatable.cpu - pods.iter().map(|pod| pod.class.requests.cpu).sum::<i64>();
     let taken = pods.iter().filter(|pod| pod.workload == *workload).count();
     bought.saturating_sub(taken as u32).min((free / model.class.requests.cpu).max(0) as u32)

@@ -143,6 +143,7 @@ impl Azure {
         let properties = json!({
             "provisioningState": "Succeeded",
             "hardware": {"vmSize": "Standard_D2s_v5"},
+            "resourceId": vm_id(&format!("aks-tenon-{name}-39451505-vm"), "resourcegroups", NODE_GROUP),
             "tags": tags,
             "status": {"vmState": "Running", "creationTimestamp": "2025-09-05T00:26:03.8790372Z"},
         });
