@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::budget::{Restraint, Usage, allowance};
 use super::candidate::Candidate;
 use super::obstacle::Obstacle;
-use crate::model::{Launch, Move, MoveBackoff, Price, Reason, Snapshot, Symbol, Time};
+use crate::model::{Claim, Launch, Move, MoveBackoff, Price, Reason, Replaces, Snapshot, Symbol, Time};
 
 pub struct Ledger {
     pub moves: Vec<Move>,
@@ -22,7 +22,10 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(snapshot: &Snapshot, candidates: usize, now: Time) -> Self {
         let mut staying = BTreeMap::new();
-        for pool in snapshot.claims().values().filter(|claim| !claim.is_leaving()).filter_map(|claim| claim.pool()) {
+        // A replacement that is not up yet is withdrawn if its move fails, and so holds no pool at its minimum.
+        let stays =
+            |claim: &Claim| !claim.is_leaving() && (claim.is_initialized() || !claim.annotations.has::<Replaces>());
+        for pool in snapshot.claims().values().filter(|claim| stays(claim)).filter_map(|claim| claim.pool()) {
             *staying.entry(pool.clone()).or_default() += 1;
         }
         let obstacles = vec![Some(Vec::new()); candidates];

@@ -2,7 +2,9 @@
 
 use super::world::{World, replica};
 use crate::lifecycle::{Action, Outcome};
-use crate::model::{Change, LaunchBackoff, Machine, MachineRef, MachineState, Pod, Span, Status, Wait};
+use crate::model::{
+    Change, Claim, LaunchBackoff, Machine, MachineRef, MachineState, Pod, Reason, Replaces, Span, Status, Wait,
+};
 
 /// A large node holds one, and a small one none.
 fn large_pods(count: usize) -> Vec<Pod> {
@@ -182,4 +184,23 @@ fn a_rollout_goes_on_when_its_pools_launch_pause_ends() {
     assert_eq!(world.server.bought, 1);
     world.run(70);
     assert!(world.claims().iter().all(|claim| claim.name != old));
+}
+
+#[test]
+fn a_replacement_that_is_not_up_lets_no_node_of_a_minimum_go() {
+    let mut world =
+        World::new(|pool| (pool.min_nodes, pool.disruption.consolidate_after) = (1, Wait::For(Span::zero())));
+    world.run(120);
+    let old = world.claims().remove(0);
+    for (is_replacement, removals) in [(false, 1), (true, 0)] {
+        let mut other = Claim { name: "other".into(), uid: "other".into(), status: Default::default(), ..old.clone() };
+        if is_replacement {
+            let claims = vec![old.name.clone()];
+            other.annotations.write(&Replaces { move_id: "given-up".into(), reason: Reason::Drifted, claims });
+        }
+        let mut snapshot = world.engine.snapshot().clone();
+        snapshot.apply(Change::Claim(other.name.clone(), Some(other.into())));
+        let plan = crate::disruption::plan(&snapshot, &world.options.settings, world.server.now, &Default::default());
+        assert_eq!(plan.moves.len(), removals);
+    }
 }
