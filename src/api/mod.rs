@@ -17,6 +17,7 @@ pub mod names;
 pub mod node_class;
 mod node_spec;
 pub mod overlay;
+mod paging;
 pub mod pool;
 pub mod quantity;
 pub mod requirement;
@@ -28,3 +29,4 @@ mod vetted;
 
 pub use definition::{DEFINITIONS, Definition, crds};
 pub use field::FieldError;
+pub use paging::Pages;

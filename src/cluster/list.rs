@@ -8,6 +8,7 @@ use kube::api::{ListParams, VersionMatch};
 
 use super::served::{PAGE_SIZE, Served, is_absent, is_withheld};
 use super::{Document, Kind, buffers};
+use crate::api::Pages;
 use crate::model::{Change, Pod};
 
 /// The pods that are bound to a node at this moment. A watch may lag, and a pod that it has yet to show would be
@@ -36,24 +37,19 @@ pub async fn pods_on(client: &Client, node: &str) -> kube::Result<Vec<Arc<Pod>>>
 /// Hands every object that planning reads to `take`, a page at a time.
 pub async fn list_all(client: &Client, mut take: impl FnMut(Document) -> anyhow::Result<()>) -> anyhow::Result<()> {
     for &kind in Kind::WATCHED.iter().chain(Kind::ADMISSION) {
-        let mut page = ListParams::default().limit(PAGE_SIZE);
-        loop {
-            let list = match Served::api(client, kind).list(&page).await {
-                // A cluster without Tenon's CRDs has no pools yet, and can still be asked what one would do.
-                Err(error) if is_absent(&error) || is_withheld(kind, &error) => break,
-                list => list.with_context(|| format!("cannot list the cluster's {}", kind.resource().plural))?,
-            };
-            for served in list.items {
+        let mut pages = Pages::new(Served::api(client, kind), PAGE_SIZE);
+        while let Some(page) = match pages.next().await {
+            // A cluster without Tenon's CRDs has no pools yet, and can still be asked what one would do.
+            Err(error) if is_absent(&error) || is_withheld(kind, &error) => None,
+            page => page.with_context(|| format!("cannot list the cluster's {}", kind.resource().plural))?,
+        } {
+            for served in page {
                 if let Some(Change::Buffer(_, Some(buffer))) =
                     (kind == Kind::Buffer).then(|| served.change(kind)).flatten()
                 {
                     buffers::fetch_source(client, &buffer).await?.into_iter().try_for_each(&mut take)?;
                 }
                 take(served.into_document(kind))?;
-            }
-            page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                break;
             }
         }
     }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use kube::api::{DynamicObject, ListParams};
+use kube::api::DynamicObject;
 use kube::{Api, Client};
 
 use super::endpoints::{self, Health};
@@ -79,20 +79,16 @@ pub async fn run(
 
 async fn stored_claims(client: &Client) -> anyhow::Result<Vec<Arc<Claim>>> {
     let api: Api<DynamicObject> = Api::all_with(client.clone(), &api::claim::resource());
-    let (mut claims, mut page) = (Vec::new(), ListParams::default().limit(CLAIMS_PER_PAGE));
-    loop {
-        let list = match api.list(&page).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => {
-                bail!("the cluster has no NodeClaim CRD; install the CRDs with `tenon crds | kubectl apply -f -`")
-            }
-            list => list.context("cannot list the cluster's NodeClaims")?,
-        };
-        for object in &list.items {
+    let (mut claims, mut pages) = (Vec::new(), api::Pages::new(api, CLAIMS_PER_PAGE));
+    while let Some(page) = match pages.next().await {
+        Err(kube::Error::Api(status)) if status.code == 404 => {
+            bail!("the cluster has no NodeClaim CRD; install the CRDs with `tenon crds | kubectl apply -f -`")
+        }
+        page => page.context("cannot list the cluster's NodeClaims")?,
+    } {
+        for object in &page {
             claims.push(Arc::new(api::claim::read(&serde_json::to_value(object)?)));
         }
-        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-        if page.continue_token.is_none() {
-            return Ok(claims);
-        }
     }
+    Ok(claims)
 }

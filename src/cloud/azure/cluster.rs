@@ -2,11 +2,11 @@
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::Node;
-use kube::api::ListParams;
 use serde::Deserialize;
 
 use super::arm::Service;
 use super::{Access, ClusterName};
+use crate::api::Pages;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -102,20 +102,16 @@ impl Cluster {
     /// Every VM of an AKS cluster is in its node resource group.
     pub async fn compare(&self, client: &kube::Client) -> kube::Result<Evidence> {
         let group = format!("/resourcegroups/{}/", self.properties.node_resource_group.to_lowercase());
-        let (mut page, mut evidence) = (ListParams::default().limit(50), Evidence::None);
-        loop {
-            let nodes = kube::Api::<Node>::all(client.clone()).list(&page).await?;
+        let (mut pages, mut evidence) = (Pages::new(kube::Api::<Node>::all(client.clone()), 50), Evidence::None);
+        while let Some(nodes) = pages.next().await? {
             for id in nodes.iter().filter_map(|node| node.spec.as_ref()?.provider_id.as_ref()) {
                 if id.to_lowercase().contains(&group) {
                     return Ok(Evidence::Same);
                 }
                 evidence = Evidence::Different;
             }
-            match nodes.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => page = page.continue_token(&token),
-                None => return Ok(evidence),
-            }
         }
+        Ok(evidence)
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use kube::api::{Api, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{Api, DynamicObject, PartialObjectMeta, Patch, PatchParams};
 use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::record::Record;
-use crate::api::claim;
+use crate::api::{Pages, claim};
 use crate::model::{CloudDrift, MachineRef, Stored};
 
 /// For each list of machines. A change to the cluster can drift every machine at once.
@@ -17,7 +17,7 @@ const MARKS_AT_ONCE: usize = 200;
 type Marks = BTreeMap<MachineRef, String>;
 
 pub struct DriftMarks {
-    claims: Api<DynamicObject>,
+    claims: Api<PartialObjectMeta<DynamicObject>>,
     /// What the claims are known to say. They are read again only when AKS says otherwise.
     written: Mutex<Option<Marks>>,
 }
@@ -44,10 +44,9 @@ impl DriftMarks {
 
     /// Says whether every claim is now up to date.
     async fn write(&self, wanted: &Marks) -> kube::Result<bool> {
-        let (mut page, mut count) = (ListParams::default().limit(500), 0);
-        loop {
-            let claims = self.claims.list_metadata(&page).await?;
-            for metadata in claims.items.into_iter().map(|claim| claim.metadata) {
+        let (mut pages, mut count) = (Pages::new(self.claims.clone(), 500), 0);
+        while let Some(claims) = pages.next().await? {
+            for metadata in claims.into_iter().map(|claim| claim.metadata) {
                 let name = metadata.name.unwrap_or_default();
                 // Karpenter's machines carry no claim UID.
                 let mark = [metadata.uid.as_ref().map(Into::into), None].into_iter().find_map(|claim_uid| {
@@ -60,13 +59,10 @@ impl DriftMarks {
                 }
                 // The UID keeps the mark off a later claim of the same name.
                 let patch = json!({"metadata": {"uid": metadata.uid, "annotations": {CloudDrift::KEY: mark}}});
-                self.claims.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+                self.claims.patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
                 count += 1;
             }
-            match claims.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => page = page.continue_token(&token),
-                None => return Ok(true),
-            }
         }
+        Ok(true)
     }
 }

@@ -11,7 +11,7 @@ use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use super::{FaultKind, SimulatedFault, SimulatedMachine, SimulatedMachineSpec};
-use crate::api::{install, quantity, taint};
+use crate::api::{Pages, install, quantity, taint};
 use crate::cloud::{Cloud, naming};
 use crate::model::{
     CPU, CapacityType, Catalog, Claim, ClassReport, CloudError, Deletion, InstanceType, LaunchRequest, Machine,
@@ -23,7 +23,9 @@ const FIRST_IMAGE: &str = "simulated-image";
 const OUTDATED_IMAGE: &str = "outdated-image";
 /// Short, because a slot comes free as soon as one of the reservation's machines goes.
 const FULL_RESERVATION_WAIT: Span = Span::seconds(30);
-const PAGE_SIZE: u32 = 500;
+const PAGE_SIZE: u32 = 100;
+/// Each launch that is talking to the API server holds a connection, which takes a handshake and its buffers.
+const LAUNCHES_AT_ONCE: usize = 16;
 
 pub struct SimulatedCloud {
     client: Client,
@@ -32,12 +34,14 @@ pub struct SimulatedCloud {
     catalog: Arc<Catalog>,
     /// Held from counting machines until the new one exists, or concurrent launches would all pass a quota.
     counting: tokio::sync::Mutex<()>,
+    launching: tokio::sync::Semaphore,
 }
 
 impl SimulatedCloud {
     pub fn new(client: Client, catalog: Arc<Catalog>) -> Self {
         let (machines, faults) = (Api::all(client.clone()), Api::all(client.clone()));
-        Self { client, machines, faults, catalog, counting: Default::default() }
+        let launching = tokio::sync::Semaphore::new(LAUNCHES_AT_ONCE);
+        Self { client, machines, faults, catalog, counting: Default::default(), launching }
     }
 
     /// The faults in force, oldest first.
@@ -170,6 +174,7 @@ impl Cloud for SimulatedCloud {
     }
 
     async fn launch(&self, request: &LaunchRequest) -> Result<Machine, CloudError> {
+        let turn = self.launching.acquire().await;
         let faults = self.faults_unless_down().await?;
         let name = machine_name(&request.claim, &request.claim_uid);
         if let Some(bought) = self.machines.get_opt(&name).await.map_err(CloudError::transient)? {
@@ -182,6 +187,7 @@ impl Cloud for SimulatedCloud {
             machine.spec.image = OUTDATED_IMAGE.to_owned();
         }
         let bought = self.buy(request, &machine, &faults).await?;
+        drop(turn);
         if let Some(slow) = find(FaultKind::SlowLaunch) {
             tokio::time::sleep(slow.spec.duration()).await;
         }
@@ -222,18 +228,14 @@ async fn all_as<K: Clone + DeserializeOwned + Debug + kube::Resource, T>(
     api: &Api<K>,
     convert: impl Fn(K) -> T,
 ) -> Result<Vec<T>, CloudError> {
-    let (mut converted, mut page) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
-    loop {
-        let list = match api.list(&page).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => return Ok(Vec::new()),
-            list => list.map_err(CloudError::transient)?,
-        };
-        converted.extend(list.items.into_iter().map(&convert));
-        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-        if page.continue_token.is_none() {
-            return Ok(converted);
-        }
+    let (mut converted, mut pages) = (Vec::new(), Pages::new(api.clone(), PAGE_SIZE));
+    while let Some(page) = match pages.next().await {
+        Err(kube::Error::Api(status)) if status.code == 404 => None,
+        page => page.map_err(CloudError::transient)?,
+    } {
+        converted.extend(page.into_iter().map(&convert));
     }
+    Ok(converted)
 }
 
 /// It must fit a hostname label.
