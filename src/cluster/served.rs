@@ -8,8 +8,7 @@ use kube::{Api, Client, Resource};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::objects::Object;
-use super::{Document, Kind, Origin};
+use super::{Document, Kind, Origin, objects};
 use crate::model::{Change, ObjectKey};
 
 /// kubectl's chunk size. One page of whole objects for each kind is all that is ever held.
@@ -33,11 +32,7 @@ impl Served {
     }
 
     pub fn change(&self, kind: Kind) -> Option<Change> {
-        let (object, fault) = Object::parse(kind, self.json.get());
-        if let Some(fault) = &fault {
-            tracing::warn!(%kind, object = %self.key(), %fault, "an object cannot be read whole");
-        }
-        object.into_change(self.key(), fault)
+        objects::change(kind, self.key(), self.json.get())
     }
 
     pub fn into_document(self, kind: Kind) -> Document {

@@ -1,6 +1,7 @@
 //! Runs the [`engine`](crate::engine) against a cluster and a cloud. Nothing here decides anything: it watches, carries
 //! out commands, reports, and sees to it that only one replica does so.
 
+mod answer;
 mod endpoints;
 mod events;
 mod executor;

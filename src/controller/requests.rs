@@ -9,6 +9,7 @@ use kube::{Client, Resource};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use super::answer::{Answer, Miss};
 use super::leadership::Fence;
 use super::limiter::Limiter;
 use super::{events, patch};
@@ -25,34 +26,6 @@ const CLOUD_TIMEOUT: Duration = Duration::from_secs(120);
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(900);
 
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
-
-/// A request that brought no object.
-enum Miss {
-    Status(u16, String),
-    NoAnswer(String),
-}
-
-impl From<kube::Error> for Miss {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => {
-                let causes = status.details.iter().flat_map(|details| &details.causes).map(|cause| &cause.message);
-                let news = causes.filter(|cause| !status.message.contains(*cause));
-                Self::Status(status.code, news.fold(status.message.clone(), |all, cause| format!("{all} {cause}")))
-            }
-            other => Self::NoAnswer(other.to_string()),
-        }
-    }
-}
-
-impl From<Miss> for Outcome {
-    fn from(miss: Miss) -> Self {
-        match miss {
-            Miss::Status(400 | 403 | 404 | 413 | 422, message) => Self::Refused(message),
-            Miss::Status(_, message) | Miss::NoAnswer(message) => Self::Failed(message),
-        }
-    }
-}
 
 /// One object's address.
 struct Target {
@@ -74,18 +47,18 @@ impl Target {
         Request::new(DynamicObject::url_path(&self.kind.resource(), namespace))
     }
 
+    fn change(&self, answer: &Answer) -> Option<Change> {
+        cluster::change(self.kind, self.key.clone(), &answer.json)
+    }
+
     /// `None` for an object that is gone.
-    fn outcome(&self, object: Option<&Value>, wrap: fn(Change) -> Outcome) -> Outcome {
+    fn outcome(&self, object: Option<&Answer>, wrap: fn(Change) -> Outcome) -> Outcome {
         let change = match object {
-            Some(object) => cluster::change(self.kind, object),
+            Some(answer) => self.change(answer),
             None => self.kind.removal(self.key.clone()),
         };
         change.map_or_else(|| Outcome::Failed(format!("the answer is not a {}", self.kind)), wrap)
     }
-}
-
-fn has_finalizers(object: &Value) -> bool {
-    object["metadata"]["finalizers"].as_array().is_some_and(|finalizers| !finalizers.is_empty())
 }
 
 fn preconditions(uid: &Symbol, version: Option<Version>) -> DeleteParams {
@@ -185,24 +158,24 @@ impl Requester {
         answer.map_or_else(Outcome::CloudFailed, wrap)
     }
 
-    async fn write(&self, request: Built) -> Result<Value, Miss> {
+    async fn write(&self, request: Built) -> Result<Answer, Miss> {
         self.limiter.wait().await;
         let (client, request) = (self.client.clone(), request.map_err(kube::Error::BuildRequest)?);
         let leading = self.fence.pass().await;
         // A task of its own outlives the term, so that the lease is freed only once the write is answered.
         let sent = tokio::spawn(async move {
             let _leading = leading;
-            within_time(client.request(request)).await
+            within_time(client.request_text(request)).await?.try_into()
         });
         sent.await.unwrap_or_else(|error| Err(Miss::NoAnswer(error.to_string())))
     }
 
-    async fn read(&self, target: &Target) -> Result<Option<Value>, Miss> {
+    async fn read(&self, target: &Target) -> Result<Option<Answer>, Miss> {
         self.limiter.wait().await;
         let request = target.collection().get(&target.key.name, &Default::default());
-        match within_time(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await {
+        match within_time(self.client.request_text(request.map_err(kube::Error::BuildRequest)?)).await {
             Err(Miss::Status(404, _)) => Ok(None),
-            answer => answer.map(Some),
+            answer => answer?.try_into().map(Some),
         }
     }
 
@@ -221,7 +194,7 @@ impl Requester {
         }
     }
 
-    async fn accepted(&self, target: &Target, answer: Result<Value, Miss>) -> Outcome {
+    async fn accepted(&self, target: &Target, answer: Result<Answer, Miss>) -> Outcome {
         match answer {
             Ok(_) => Outcome::Accepted,
             Err(miss) => self.missed(target, miss).await,
@@ -232,8 +205,8 @@ impl Requester {
         match self.write(target.collection().create(&Default::default(), manifest.to_string().into_bytes())).await {
             Ok(object) => target.outcome(Some(&object), Outcome::Written),
             Err(Miss::Status(409, _)) => self.present_state(&target, Outcome::Written).await,
-            // An API server that is starting refuses everyone, and an earlier attempt may have been stored. To drop
-            // the claim then would buy its node again.
+            // An API server that is starting refuses reads too. That is no verdict on the claim, and must not pause
+            // its pool.
             Err(refusal @ Miss::Status(403, _)) => match self.read(&target).await {
                 Ok(Some(object)) => target.outcome(Some(&object), Outcome::Written),
                 Ok(None) => refusal.into(),
@@ -252,7 +225,7 @@ impl Requester {
         };
         match self.write(request).await {
             Ok(object) => {
-                let released = !object["metadata"]["deletionTimestamp"].is_null() && !has_finalizers(&object);
+                let released = object.is_deleted && !object.has_finalizers;
                 target.outcome((target.kind == Kind::Pod || !released).then_some(&object), Outcome::Written)
             }
             Err(miss) => self.missed(&target, miss).await,
@@ -261,7 +234,7 @@ impl Requester {
 
     async fn delete(&self, target: Target, options: DeleteParams) -> Outcome {
         match self.write(target.collection().delete(&target.key.name, &options)).await {
-            Ok(object) => target.outcome(has_finalizers(&object).then_some(&object), Outcome::Written),
+            Ok(object) => target.outcome(object.has_finalizers.then_some(&object), Outcome::Written),
             Err(miss) => self.missed(&target, miss).await,
         }
     }
@@ -271,13 +244,14 @@ impl Requester {
         let stored = if patch::needs_stored_taints(edit) { self.read(&target).await } else { Ok(None) };
         match stored {
             Ok(stored) => {
-                self.patch(target, edit.old.version, patch::node(edit, owner, &stored.unwrap_or_default())).await
+                let stored = stored.and_then(|node| serde_json::from_str(&node.json).ok()).unwrap_or_default();
+                self.patch(target, edit.old.version, patch::node(edit, owner, &stored)).await
             }
             Err(miss) => miss.into(),
         }
     }
 
-    async fn post_to_pod(&self, pod: &Pod, subresource: &str, mut body: Value) -> Result<Value, Miss> {
+    async fn post_to_pod(&self, pod: &Pod, subresource: &str, mut body: Value) -> Result<Answer, Miss> {
         body["metadata"] = json!({"name": pod.key.name, "namespace": pod.key.namespace, "uid": pod.uid});
         let (pods, body) = (Target::pod(pod).collection(), body.to_string().into_bytes());
         self.write(pods.create_subresource(subresource, &pod.key.name, &Default::default(), body)).await
@@ -296,8 +270,8 @@ impl Requester {
     }
 
     async fn read_node(&self, name: &Symbol) -> Result<Outcome, Miss> {
-        let object = self.read(&Target::named(Kind::Node, name)).await?;
-        let node = match object.map(|object| cluster::change(Kind::Node, &object)) {
+        let target = Target::named(Kind::Node, name);
+        let node = match self.read(&target).await?.map(|answer| target.change(&answer)) {
             Some(Some(Change::Node(_, node))) => node,
             Some(_) => return Err(Miss::NoAnswer("the answer is not a Node".to_owned())),
             None => None,

@@ -17,6 +17,7 @@ mod selector;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod value;
 mod workload;
 
 pub use daemon_set::DaemonSetObject;
@@ -25,8 +26,8 @@ pub use object::{Object, SnapshotInfo, change};
 pub use pod::PodObject;
 pub use pod_spec::PodSpec;
 pub use policy::{NamespaceObject, PriorityClassObject, RuntimeClassObject};
-pub use salvage::value_of;
 pub use storage::VolumeClaimObject;
+pub use value::value_of;
 pub use workload::WorkloadObject;
 
 /// Declares structs of which every field may be absent, under Kubernetes' field names.

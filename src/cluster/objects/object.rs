@@ -11,11 +11,10 @@ use super::policy::{LimitRangeObject, NamespaceObject, PdbObject, ServiceObject}
 use super::storage::{AttachmentObject, CsiNodeObject, StorageClassObject, VolumeObject};
 use super::{
     DaemonSetObject, NodeObject, PodObject, PriorityClassObject, RuntimeClassObject, VolumeClaimObject, WorkloadObject,
-    salvage, slim,
+    salvage, slim, value_of,
 };
 use crate::api;
 use crate::cluster::Kind;
-use crate::cluster::served::Served;
 use crate::model::{Change, ObjectKey};
 
 #[derive(Debug, Serialize)]
@@ -68,13 +67,13 @@ impl Object {
             (wrap(object), fault)
         }
         match kind {
-            Kind::Pool => (Self::Pool(salvage::value_of(json)), None),
-            Kind::NodeClass => (Self::NodeClass(salvage::value_of(json)), None),
-            Kind::Claim => (Self::Claim(salvage::value_of(json)), None),
-            Kind::Overlay => (Self::Overlay(salvage::value_of(json)), None),
-            Kind::Buffer => (Self::Buffer(salvage::value_of(json)), None),
-            Kind::SchedulerConfiguration => (Self::SchedulerConfiguration(salvage::value_of(json)), None),
-            Kind::SchedulerFile => (Self::SchedulerFile(salvage::value_of(json)), None),
+            Kind::Pool => (Self::Pool(value_of(json)), None),
+            Kind::NodeClass => (Self::NodeClass(value_of(json)), None),
+            Kind::Claim => (Self::Claim(value_of(json)), None),
+            Kind::Overlay => (Self::Overlay(value_of(json)), None),
+            Kind::Buffer => (Self::Buffer(value_of(json)), None),
+            Kind::SchedulerConfiguration => (Self::SchedulerConfiguration(value_of(json)), None),
+            Kind::SchedulerFile => (Self::SchedulerFile(value_of(json)), None),
             Kind::Node => read(json, Self::Node),
             Kind::Pod => read(json, Self::Pod),
             Kind::DaemonSet => read(json, Self::DaemonSet),
@@ -128,7 +127,11 @@ impl Object {
     }
 }
 
-/// The change that a watch will report for this object, such as the API server's answer to a write.
-pub fn change(kind: Kind, object: &impl Serialize) -> Option<Change> {
-    serde_json::from_str::<Served>(&serde_json::to_string(object).ok()?).ok()?.change(kind)
+/// The change that the object's JSON stands for, whether a watch or the answer to a write brought it.
+pub fn change(kind: Kind, key: ObjectKey, json: &str) -> Option<Change> {
+    let (object, fault) = Object::parse(kind, json);
+    if let Some(fault) = &fault {
+        tracing::warn!(%kind, object = %key, %fault, "an object cannot be read whole");
+    }
+    object.into_change(key, fault)
 }

@@ -4,6 +4,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::{Path, Segment};
 
+use super::value_of;
+
 /// Each try reads the whole object again.
 const MAX_BAD_FIELDS: usize = 64;
 
@@ -41,28 +43,6 @@ fn in_words(error: &serde_json::Error) -> String {
         other => other,
     };
     format!("{found}, expected {expected}")
-}
-
-/// Kubernetes takes a null field as absent, and Helm writes many. kubectl sends `3.0` as `3`.
-pub fn value_of(json: &str) -> Value {
-    fn tidy(value: &mut Value) {
-        match value {
-            Value::Object(fields) => {
-                fields.retain(|_, field| !field.is_null());
-                fields.values_mut().for_each(tidy);
-            }
-            Value::Array(items) => items.iter_mut().for_each(tidy),
-            Value::Number(number) if number.is_f64() => {
-                // Up to here a float holds every whole number.
-                let whole = number.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 9e15);
-                whole.into_iter().for_each(|whole| *number = (whole as i64).into());
-            }
-            _ => {}
-        }
-    }
-    let mut value = serde_json::from_str(json).unwrap_or_default();
-    tidy(&mut value);
-    value
 }
 
 /// Removes what the first `depth` steps of the path name.

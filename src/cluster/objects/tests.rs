@@ -8,7 +8,7 @@ fn convert(kind: Kind, fields: &str) -> Change {
     let mut object: Value = serde_saphyr::from_str(&format!("{{{fields}}}")).unwrap();
     object["metadata"]["name"] = json!("x");
     object["metadata"]["namespace"] = json!("ns");
-    change(kind, &object).unwrap()
+    change(kind, ObjectKey::new("ns", "x"), &object.to_string()).unwrap()
 }
 
 fn pod(fields: &str) -> Pod {
