@@ -1,39 +1,41 @@
 //! Finds the misspelt fields of Kubernetes' own kinds, which the readers would pass over.
 
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
 use k8s_openapi::api::{apps, batch, core, policy};
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::{Schema, SchemaGenerator};
 use serde_json::Value;
 
 use super::Kind;
 use crate::api::FieldError;
 use crate::api::admission::nearest;
 
+type Describe = fn(&mut SchemaGenerator) -> Schema;
+
 /// The kinds whose fields decide a plan and that people write by hand.
+const KINDS: [(Kind, Describe); 9] = [
+    (Kind::Pod, SchemaGenerator::subschema_for::<core::v1::Pod>),
+    (Kind::PodTemplate, SchemaGenerator::subschema_for::<core::v1::PodTemplate>),
+    (Kind::LimitRange, SchemaGenerator::subschema_for::<core::v1::LimitRange>),
+    (Kind::Deployment, SchemaGenerator::subschema_for::<apps::v1::Deployment>),
+    (Kind::ReplicaSet, SchemaGenerator::subschema_for::<apps::v1::ReplicaSet>),
+    (Kind::StatefulSet, SchemaGenerator::subschema_for::<apps::v1::StatefulSet>),
+    (Kind::DaemonSet, SchemaGenerator::subschema_for::<apps::v1::DaemonSet>),
+    (Kind::Job, SchemaGenerator::subschema_for::<batch::v1::Job>),
+    (Kind::Pdb, SchemaGenerator::subschema_for::<policy::v1::PodDisruptionBudget>),
+];
+
 struct Schemas {
-    kinds: Vec<(Kind, Value)>,
+    /// In the order of [`KINDS`].
+    kinds: [Value; KINDS.len()],
     /// What their references point into.
     root: Value,
 }
 
 impl Schemas {
     fn new() -> Self {
-        fn of<T: JsonSchema>(generator: &mut SchemaGenerator) -> Value {
-            generator.subschema_for::<T>().to_value()
-        }
         let generator = &mut SchemaGenerator::default();
-        let kinds = vec![
-            (Kind::Pod, of::<core::v1::Pod>(generator)),
-            (Kind::PodTemplate, of::<core::v1::PodTemplate>(generator)),
-            (Kind::LimitRange, of::<core::v1::LimitRange>(generator)),
-            (Kind::Deployment, of::<apps::v1::Deployment>(generator)),
-            (Kind::ReplicaSet, of::<apps::v1::ReplicaSet>(generator)),
-            (Kind::StatefulSet, of::<apps::v1::StatefulSet>(generator)),
-            (Kind::DaemonSet, of::<apps::v1::DaemonSet>(generator)),
-            (Kind::Job, of::<batch::v1::Job>(generator)),
-            (Kind::Pdb, of::<policy::v1::PodDisruptionBudget>(generator)),
-        ];
+        let kinds = KINDS.map(|(_, describe)| describe(generator).to_value());
         Self { kinds, root: serde_json::json!({"$defs": generator.take_definitions(false)}) }
     }
 
@@ -63,10 +65,10 @@ impl Schemas {
 
 /// Only fields that are close to a known one count: any other may be of a newer Kubernetes.
 pub fn slips(kind: Kind, object: impl FnOnce() -> Value) -> Vec<FieldError> {
-    static SCHEMAS: OnceLock<Schemas> = OnceLock::new();
-    let (schemas, mut slips) = (SCHEMAS.get_or_init(Schemas::new), Vec::new());
-    if let Some((_, schema)) = schemas.kinds.iter().find(|(own, _)| *own == kind) {
-        schemas.visit(schema, &object(), "", &mut slips);
+    static SCHEMAS: LazyLock<Schemas> = LazyLock::new(Schemas::new);
+    let mut slips = Vec::new();
+    if let Some(place) = KINDS.iter().position(|(own, _)| *own == kind) {
+        SCHEMAS.visit(&SCHEMAS.kinds[place], &object(), "", &mut slips);
     }
     slips
 }

@@ -117,10 +117,15 @@ fn a_misspelt_field_of_a_pool_or_a_class_brings_a_warning() {
 }
 
 #[test]
-fn a_misspelt_kind_is_an_error_in_every_command() {
-    let scenario = Scenario::new(MANIFESTS.replace("Deployment", "Deploymnet"));
-    for command in ["plan", "simulate"] {
-        assert_contains(&scenario.ask(command).error(), "did you mean Deployment?");
+fn a_misspelt_kind_or_group_is_an_error_in_every_command() {
+    for (meant, slip, error) in [
+        ("Deployment", "Deploymnet", "did you mean Deployment?"),
+        ("karpenter.sh/v1", "karpenter.io/v1", "no such group; did you mean karpenter.sh/v1?"),
+    ] {
+        let scenario = Scenario::new(MANIFESTS.replace(meant, slip));
+        for command in ["plan", "simulate"] {
+            assert_contains(&scenario.ask(command).error(), error);
+        }
     }
 }
 
@@ -177,14 +182,6 @@ fn a_misspelt_field_of_a_workload_brings_a_warning_and_one_of_a_newer_kubernetes
         assert_eq!((plan.code, check.code), (Some(0), Some(1)));
     }
     assert_eq!(Scenario::new(manifests.replace("nodeSelector", "workloadRef")).ask("plan").stderr, "");
-}
-
-#[test]
-fn a_misspelt_group_is_an_error_in_every_command() {
-    let scenario = Scenario::new(MANIFESTS.replace("karpenter.sh/v1", "karpenter.io/v1"));
-    for command in ["plan", "simulate"] {
-        assert_contains(&scenario.ask(command).error(), "no such group; did you mean karpenter.sh/v1?");
-    }
 }
 
 #[test]

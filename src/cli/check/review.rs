@@ -62,7 +62,7 @@ impl Review {
         let is_validated = validation::check(&document, &mut self.findings);
         let Some(kind) = document.kind else { return };
         self.checked += 1;
-        if let (Err(problem), false) = (inventory.add(&document), is_validated) {
+        if let (Err(problem), false) = (inventory.add_reviewed(&document), is_validated) {
             self.findings.add_problem(Code::Invalid, problem);
         }
         if document.stored && matches!(kind, Kind::Pod | Kind::ReplicaSet | Kind::Job | Kind::Node | Kind::Claim) {

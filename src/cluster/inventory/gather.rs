@@ -65,6 +65,13 @@ impl Inventory {
     /// Adds an object, in place of any earlier one of its name. A bad field is an error in an object that somebody
     /// wrote. In one that a cluster holds it is a warning, and the object is kept as the controller would keep it.
     pub fn add(&mut self, document: &Document) -> Result<(), Problem> {
+        self.add_reviewed(document)?;
+        self.warnings.extend(document.unknown_fields().iter().map(Problem::to_string));
+        Ok(())
+    }
+
+    /// The same, for a caller that looks for unknown fields itself.
+    pub fn add_reviewed(&mut self, document: &Document) -> Result<(), Problem> {
         let Some(kind) = document.known_kind()? else {
             self.warnings.extend(document.ignored_edit().filter(|_| self.is_overlay).map(|note| note.to_string()));
             return Ok(());
@@ -76,7 +83,6 @@ impl Inventory {
         let (object, fault) = Object::parse(kind, &document.json);
         let fault = fault.or_else(|| document.unreadable.clone());
         self.report(document, fault.as_deref())?;
-        self.warnings.extend(document.unknown_fields().iter().map(Problem::to_string));
         let key = document.key.clone();
         match object {
             Object::Pod(pod) if !document.stored && Admission::would_change(&pod.spec) => {
