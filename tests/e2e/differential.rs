@@ -29,8 +29,7 @@ const PREBOUND: &str = "example.com/prebound";
 
 #[test]
 fn kube_scheduler_binds_what_tenon_accepts_and_refuses_what_it_refuses() {
-    let number = |variable, default| std::env::var(variable).map_or(default, |text| text.parse::<u64>().unwrap());
-    let (mut seed, wanted) = (number("TENON_TEST_SEED", 0), number("TENON_TEST_PLACEMENTS", 1));
+    let (mut seed, wanted) = (setting("TENON_TEST_SEED", 0_u64), setting("TENON_TEST_PLACEMENTS", 1));
     let mut verdicts = Verdicts::default();
     while verdicts.values().sum::<u64>() < wanted {
         let mut court = Court::new(&mut verdicts);

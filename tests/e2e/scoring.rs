@@ -224,12 +224,11 @@ struct Tally {
 
 #[tokio::test]
 async fn the_real_scheduler_picks_a_node_that_tenon_scores_highest() {
-    let setting = |name, usual: usize| std::env::var(name).map_or(usual, |value| value.parse().unwrap());
     let (placements, seed) = (setting("TENON_TEST_PLACEMENTS", 20), setting("TENON_TEST_SEED", 1));
     let sandbox = Sandbox::builder().no_controller().start();
     sandbox.apply(&format!("{EXAMPLE}{TUNED}"));
     eventually("the profiles run", || is_true(&sandbox.get("schedulerconfiguration/upstream"), "Ready"));
-    let (random, mut round, mut tallies) = (&mut Pcg64::seed_from_u64(seed as u64), 0, Vec::new());
+    let (random, mut round, mut tallies) = (&mut Pcg64::seed_from_u64(seed), 0, Vec::new());
     for profile in PROFILES {
         let mut tally = Tally::default();
         while tally.placed < placements {

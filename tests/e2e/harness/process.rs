@@ -22,6 +22,12 @@ pub fn tenon() -> Command {
     command
 }
 
+/// The whole number in a variable that sizes or seeds a test.
+pub fn setting<T: std::str::FromStr>(variable: &str, default: T) -> T {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} must be a whole number"));
+    std::env::var(variable).map_or(default, parse)
+}
+
 /// A port below those that the sandbox and the system hand out, and not handed out before.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);

@@ -29,7 +29,7 @@ static SLOTS: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
 
 impl Slot {
     pub fn take() -> Self {
-        let limit = std::env::var("TENON_TEST_SANDBOXES").map_or(4, |limit| limit.parse().unwrap());
+        let limit = super::setting("TENON_TEST_SANDBOXES", 4);
         *SLOTS.1.wait_while(SLOTS.0.lock().unwrap(), |taken| *taken >= limit).unwrap() += 1;
         Self
     }

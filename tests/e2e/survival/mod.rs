@@ -68,13 +68,9 @@ impl Run {
     }
 }
 
-fn setting(variable: &str, default: u64) -> u64 {
-    std::env::var(variable).map_or(default, |text| text.parse().expect("a whole number"))
-}
-
 #[test]
 fn cycles_keep_every_promise_through_kills_restarts_expired_watches_and_freezes() {
-    let (count, seed) = (setting("TENON_TEST_CYCLES", 3), setting("TENON_TEST_SEED", 0));
+    let (count, seed) = (setting("TENON_TEST_CYCLES", 3_u64), setting("TENON_TEST_SEED", 0));
     let (pools, began) = ((count / 12).clamp(3, 16) as usize, Instant::now());
     let sandbox = Sandbox::builder().catalog(TYPES).no_controller().start();
     let (observer, begun, troubled, failed) = (Observer::start(&sandbox), 0.into(), false.into(), false.into());
