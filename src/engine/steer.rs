@@ -9,11 +9,15 @@ use crate::lifecycle::{Action, Outcome};
 use crate::model::{ObjectKey, Phase, Pod, Symbol, Time};
 use crate::provisioning;
 
+/// A pass lays out every claim that is starting or leaving. So many of those add an interval to the rest after it.
+const CLAIMS_PER_REST: usize = 50;
+const MOST_RESTS: usize = 4;
+
 #[derive(Debug, Default)]
 pub(super) struct Steerer {
     /// The claims whose nodes are held and initialized.
     pub waiting: BTreeSet<Symbol>,
-    steered: Time,
+    rests_until: Time,
     /// Bindings that the watch has not shown yet: the pod as it last showed it, and its node. The snapshot has the
     /// pod on that node, so that its room is not given away twice.
     unconfirmed: BTreeMap<ObjectKey, (Arc<Pod>, Symbol)>,
@@ -33,7 +37,7 @@ fn bound(pod: &Pod, node: &Symbol) -> Arc<Pod> {
 impl Engine {
     pub(super) fn steer_soon(&mut self, claim: &Symbol, now: Time) {
         self.steerer.waiting.insert(claim.clone());
-        self.agenda.at(Task::Steer, now.max(self.steerer.steered + self.options.pacing.steering));
+        self.agenda.at(Task::Steer, now.max(self.steerer.rests_until));
     }
 
     pub(super) fn steer(&mut self, now: Time) {
@@ -45,7 +49,8 @@ impl Engine {
             return;
         }
         let plan = provisioning::steer(snapshot, &self.options.settings, now);
-        self.steerer.steered = now;
+        let rests = (1 + snapshot.unsettled_claims().count() / CLAIMS_PER_REST).min(MOST_RESTS);
+        self.steerer.rests_until = now + self.options.pacing.steering * rests as i32;
         for binding in plan.bindings {
             let Some(pod) = self.snapshot.pods().get(&binding.pod).filter(|pod| pod.node.is_none()).cloned() else {
                 continue;

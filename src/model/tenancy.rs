@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Node, Owner, Pod, Resources, Symbol};
+use super::{Node, Owner, Pod, Resources, Symbol, keys};
 
 #[derive(Clone, Debug, Default)]
 pub struct Tenancy {
@@ -21,6 +21,15 @@ pub struct Vacancy {
     pub free: Resources,
     /// One of those pods draws others or keeps them away, perhaps beyond this node.
     pub has_pod_terms: bool,
+    /// Copies from the node. A look at thousands of vacancies is several times as fast if it need not fetch their nodes.
+    pub is_held: bool,
+    zone: Option<Symbol>,
+}
+
+impl Vacancy {
+    pub fn label(&self, key: &str) -> Option<&Symbol> {
+        if key == keys::ZONE { self.zone.as_ref() } else { self.node.labels.get(key) }
+    }
 }
 
 impl Tenancy {
@@ -37,7 +46,13 @@ impl Tenancy {
     /// Sums afresh: amounts saturate, so taking a pod's away would not always undo adding them.
     pub(super) fn survey(&mut self, name: &Symbol, node: Option<&Arc<Node>>, pods: &[Arc<Pod>]) {
         let Some(node) = node else { return drop(self.vacancies.remove(name)) };
-        let mut vacancy = Vacancy { node: node.clone(), free: node.allocatable.clone(), has_pod_terms: false };
+        let mut vacancy = Vacancy {
+            node: node.clone(),
+            free: node.allocatable.clone(),
+            has_pod_terms: false,
+            is_held: node.is_held(),
+            zone: node.labels.get(keys::ZONE).cloned(),
+        };
         for class in pods.iter().filter(|pod| !pod.is_finished()).map(|pod| &pod.class) {
             vacancy.free -= &class.requests;
             vacancy.has_pod_terms |= class.has_pod_terms();

@@ -3,6 +3,8 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashMap;
+
 use crate::model::{
     CapacityType, Catalog, Labels, LaunchBackoff, NodeTerm, Offering, OfferingSet, Operator, PodClass, Pool,
     Requirement, Resources, Settings, Symbol, Time, keys, with_aks_mode,
@@ -22,6 +24,9 @@ const ANY_VOLUMES: i64 = 1 << 30;
 /// The label values that pods mention, by key.
 pub type Mentions = BTreeMap<Symbol, BTreeSet<Symbol>>;
 
+/// The labels of an offering's hosts, and each host's own by its name. Trials use the same few names over and over.
+type HostLabels = (Labels, FxHashMap<Symbol, Labels>);
+
 pub struct Line<'a> {
     pub pool: &'a Pool,
     pub catalog: &'a Catalog,
@@ -39,7 +44,7 @@ pub struct Line<'a> {
     daemon_requests: Vec<Resources>,
     /// By offering or, where no DaemonSet tells a type's offerings apart, by type.
     rooms: Vec<OnceCell<Resources>>,
-    host_labels: RefCell<BTreeMap<usize, Labels>>,
+    host_labels: RefCell<BTreeMap<usize, HostLabels>>,
 }
 
 /// The name under which a CSI driver's attachments are packed as a resource.
@@ -207,9 +212,11 @@ impl<'a> Line<'a> {
 
     pub fn host(&self, offering: usize, name: Symbol) -> Host<'a> {
         let merge = || with_aks_mode(self.labels.merged(&self.catalog.labels(self.offering(offering))));
-        let labels = self.host_labels.borrow_mut().entry(offering).or_insert_with(merge).clone();
+        let mut known = self.host_labels.borrow_mut();
+        let (shared, by_name) = known.entry(offering).or_insert_with(|| (merge(), FxHashMap::default()));
+        let labels = by_name.entry(name.clone()).or_insert_with(|| shared.with(keys::HOSTNAME, name.clone())).clone();
         let allocatable = self.estimates.allocatable(self.catalog.type_of(self.offering(offering)));
-        Host::planned(name, &labels, self.pool.template.spec.taints.clone(), allocatable, self.max_volumes(offering))
+        Host::planned(name, labels, self.pool.template.spec.taints.clone(), allocatable, self.max_volumes(offering))
     }
 
     /// The first of the pool's `minValues` that the offerings do not meet, with how many values they have.

@@ -45,6 +45,8 @@ pub struct Market<'a> {
     domains: FxHashMap<KeyId, Domains>,
     /// For shelves that are stocked again and again: the offerings of a line that are ever worth it.
     pub frontiers: RefCell<FxHashMap<FrontierKey, Option<OfferingSet>>>,
+    /// The answers of [`Market::cheapest`], which never change where there is no quota.
+    cheapest: RefCell<FxHashMap<(Offers, Resources), Option<Pick>>>,
     /// How many of the pods in hand use each volume.
     volume_users: BTreeMap<crate::model::ObjectKey, usize>,
 }
@@ -98,6 +100,7 @@ impl<'a> Market<'a> {
             by_daemon_tally: FxHashMap::default(),
             domains: FxHashMap::default(),
             frontiers: RefCell::default(),
+            cheapest: RefCell::default(),
             volume_users,
         };
         let dynamic = market.lines_where(|line| line.pool.replicas.is_none());
@@ -280,7 +283,12 @@ impl<'a> Market<'a> {
                 self.strict_min_values && line.has_min_values() && line.lacking_values(&affordable.collect()).is_some();
             (!too_few).then_some(Pick { line: index, offering })
         };
-        self.lines.iter().enumerate().filter_map(of_line).min_by_key(|pick| self.rank(*pick))
+        let find = || self.lines.iter().enumerate().filter_map(of_line).min_by_key(|pick| self.rank(*pick));
+        if quotas.0.is_empty() {
+            *self.cheapest.borrow_mut().entry((offers, demand.clone())).or_insert_with(find)
+        } else {
+            find()
+        }
     }
 
     pub fn price(&self, pick: Pick) -> Price {

@@ -50,21 +50,15 @@ pub struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
+    /// `labels` include its hostname.
     pub fn planned(
         name: Symbol,
-        labels: &Labels,
+        labels: Labels,
         taints: Vec<Taint>,
         allocatable: Resources,
         max_volumes: Option<u32>,
     ) -> Self {
-        Self {
-            labels: labels.with(keys::HOSTNAME, name.clone()),
-            name,
-            taints,
-            allocatable,
-            max_volumes,
-            ..Self::default()
-        }
+        Self { labels, name, taints, allocatable, max_volumes, ..Self::default() }
     }
 
     /// The nodes, and every claim that has none yet.
@@ -132,7 +126,7 @@ impl<'a> Host<'a> {
         let max_volumes = kind.and_then(|kind| kind.max_volumes);
         let host = Self::planned(
             claim.name.clone(),
-            &with_aks_mode(labels),
+            with_aks_mode(labels).with(keys::HOSTNAME, claim.name.clone()),
             claim.spec.taints.clone(),
             allocatable,
             max_volumes,

@@ -22,7 +22,7 @@ pub(super) fn nodes_near<'a>(snapshot: &'a Snapshot, kinds: &[Kind<'_>]) -> Opti
     least.memory = sizes.iter().map(|size| size.memory).min().unwrap_or(0);
     let matters = |vacancy: &&Vacancy| {
         vacancy.has_pod_terms
-            || vacancy.node.is_held()
+            || vacancy.is_held
             || (least.fits_in(&vacancy.free) && sizes.iter().any(|size| size.fits_in(&vacancy.free)))
     };
     let roomy = snapshot.tenancy().vacancies().values().filter(matters).map(|vacancy| &vacancy.node);
@@ -53,9 +53,9 @@ impl Layout<'_> {
                 }
                 for (name, pods) in tenancy.replicas(&kind.namespace, &kind.owner) {
                     if self.host_named(name).is_none()
-                        && let Some(Vacancy { node, .. }) = tenancy.vacancies().get(name)
-                        && let Some(value) = node.labels.get(self.topology.key_name(key))
-                        && kind.class.selects_node(name, &node.labels)
+                        && let Some(vacancy) = tenancy.vacancies().get(name)
+                        && let Some(value) = vacancy.label(self.topology.key_name(key))
+                        && kind.class.selects_node(name, &vacancy.node.labels)
                     {
                         let domain = self.topology.domain(key, value);
                         *self.topology.tallies[tally].counts.entry(domain).or_default() += pods;
