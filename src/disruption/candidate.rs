@@ -32,22 +32,25 @@ impl<'a> Context<'a> {
     pub fn new(snapshot: &'a Snapshot, settings: &'a Settings, now: Time) -> Self {
         Self { snapshot, settings, pdbs: PdbIndex::new(snapshot), now }
     }
+
+    /// The pods that would need room elsewhere if the node went.
+    pub fn pods_to_move(&self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        let (pods, cutoff) = (self.snapshot.pods_on(node), self.settings.priority_cutoff);
+        pods.iter().map(|pod| &**pod).filter(move |pod| pod.is_movable() && pod.class.priority >= cutoff)
+    }
 }
 
 impl<'a> Candidate<'a> {
     pub fn new(context: &Context<'a>, claim: &'a Claim, node: &'a Node) -> Result<Self, Obstacle> {
-        let Context { snapshot, settings, .. } = context;
+        let snapshot = context.snapshot;
         let pool = snapshot
             .pool_of(claim)
             .ok_or_else(|| Obstacle::Unreadable("it belongs to no NodePool that exists".into()))?;
         if let Some(fault) = claim.fault.as_ref().or(pool.fault.as_ref()) {
             return Err(Obstacle::Unreadable(fault.clone()));
         }
-        let counted = snapshot
-            .pods_on(&node.name)
-            .iter()
-            .filter(|pod| pod.is_movable() && pod.class.priority >= settings.priority_cutoff);
-        Ok(Self { claim, node, pool, price: snapshot.price_of(claim), pods: counted.map(|pod| &**pod).collect() })
+        let pods = context.pods_to_move(&node.name).collect();
+        Ok(Self { claim, node, pool, price: snapshot.price_of(claim), pods })
     }
 
     /// What forbids its removal for this reason: the node's own marks, and its pods'.

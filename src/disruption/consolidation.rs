@@ -16,7 +16,7 @@ use super::obstacle::Obstacle;
 use super::relocation::Relocator;
 use super::worth::{Scales, evictions};
 use crate::model::{CapacityType, Price, Reason};
-use crate::provisioning::{Effort, Order};
+use crate::provisioning::{Effort, Order, Placed};
 
 /// How many nodes go together, taken from the most wasteful down.
 const GROUP_SIZES: [usize; 9] = [2, 3, 4, 5, 6, 8, 12, 20, 40];
@@ -28,6 +28,9 @@ const PAIRINGS: usize = 6;
 const PARTNERS: usize = 100;
 /// What one pass may spend: pods in the groups that it prices.
 const GROUPED_PODS: usize = 40_000;
+/// A pass that has started a move gives up on groups once so many in a row have failed. The move's pods are in every
+/// later replay, where they may take the room of any replacement, and the move brings another pass.
+const PATIENCE: usize = 150;
 /// Lone nodes go through the packer, most wasteful first, until they have had this many pods. The rest are priced
 /// against one replacement only.
 const PACKED_PODS: usize = 8_000;
@@ -43,6 +46,8 @@ struct Consolidator<'p, 'a> {
     grouped_pods: usize,
     packed_pods: usize,
     sifted_pods: usize,
+    /// How many groups have been tried since the latest move, if there is one.
+    fruitless_groups: Option<usize>,
     /// The candidates of moves that the budgets prevent, each with its move's size.
     cramped: BTreeMap<usize, usize>,
 }
@@ -81,6 +86,7 @@ pub fn consolidate<'a>(
         grouped_pods,
         packed_pods: 0,
         sifted_pods: 0,
+        fruitless_groups: None,
         cramped: BTreeMap::new(),
     };
     for &index in &open {
@@ -125,13 +131,13 @@ impl Consolidator<'_, '_> {
         for group in groups {
             self.grouped_pods += if group.len() > 1 { self.pods_in(&group) } else { 0 };
             match self.estimate(&group) {
-                Ok((gain, order)) => options.push((gain / group.len() as f64, group, order)),
+                Ok((gain, order)) => options.push((gain, group, order)),
                 Err(why) => drop(obstacle.get_or_insert(why)),
             }
         }
-        options.sort_by(|a, b| b.0.total_cmp(&a.0));
-        for (_, group, order) in options {
-            match self.start_lean(&group, &order) {
+        options.sort_by(|a, b| (b.0 / b.1.len() as f64).total_cmp(&(a.0 / a.1.len() as f64)));
+        for (gain, group, order) in options {
+            match self.start_lean(&group, gain, &order) {
                 Ok(()) if self.ledger.is_taken(index) => return Ok(()),
                 Ok(()) => return Err(obstacle.unwrap_or(Obstacle::NoCheaperPlacement)),
                 Err(why) if group.len() == 1 || why == Obstacle::Deferred => obstacle = Some(why),
@@ -171,7 +177,7 @@ impl Consolidator<'_, '_> {
     /// The node alone, first; then with others, while the pass's steps allow.
     fn groups(&mut self, index: usize, later: &[usize]) -> Vec<Vec<usize>> {
         let mut groups = vec![vec![index]];
-        if self.grouped_pods > GROUPED_PODS {
+        if self.grouped_pods > GROUPED_PODS || self.fruitless_groups > Some(PATIENCE) {
             return groups;
         }
         let is_free = |other: &usize| !self.ledger.is_taken(*other) && self.bar(*other).is_none();
@@ -195,7 +201,7 @@ impl Consolidator<'_, '_> {
         self.relocator.attempt(false, |relocator| {
             let pods = relocator.vacate(group);
             let (_, left) = relocator.share(pods, Way::Tight);
-            let least = Price::hourly(left.iter().map(|pod| self.least_prices[pod.want]).sum());
+            let least = least_price(&self.least_prices, &left);
             // A lone node's obstacle is shown, so a saving that is merely small is worth pricing.
             match self.scales.gain(&members, least) {
                 Err(obstacle) if group.len() > 1 || obstacle == Obstacle::NoCheaperPlacement => return Err(obstacle),
@@ -224,6 +230,11 @@ impl Consolidator<'_, '_> {
 
 fn members<'c, 'a>(candidates: &'c [Candidate<'a>], group: &[usize]) -> Vec<&'c Candidate<'a>> {
     group.iter().map(|index| &candidates[*index]).collect()
+}
+
+/// No new nodes for the pods cost less.
+fn least_price(by_want: &[f64], pods: &[Placed]) -> Price {
+    Price::hourly(pods.iter().map(|pod| by_want[pod.want]).sum())
 }
 
 fn is_spot(candidate: &Candidate<'_>) -> bool {

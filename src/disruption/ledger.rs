@@ -12,7 +12,7 @@ pub struct Ledger {
     /// By candidate: its obstacles, the first being the one to show, or `None` once a move has it.
     pub obstacles: Vec<Option<Vec<Obstacle>>>,
     pub usage: BTreeMap<Symbol, Usage>,
-    /// How many nodes each pool has that are not leaving.
+    /// How many nodes each pool has that are not leaving. They are counted only if some pool has a minimum.
     staying: BTreeMap<Symbol, usize>,
     /// Restraints take a search of the schedules, and change only when a move is added.
     restraints: BTreeMap<(Symbol, Reason), Option<Restraint>>,
@@ -25,8 +25,10 @@ impl Ledger {
         // A replacement that is not up yet is withdrawn if its move fails, and so holds no pool at its minimum.
         let stays =
             |claim: &Claim| !claim.is_leaving() && (claim.is_initialized() || !claim.annotations.has::<Replaces>());
-        for pool in snapshot.claims().values().filter(|claim| stays(claim)).filter_map(|claim| claim.pool()) {
-            *staying.entry(pool.clone()).or_default() += 1;
+        if snapshot.pools.values().any(|pool| pool.min_nodes > 0) {
+            for pool in snapshot.claims().values().filter(|claim| stays(claim)).filter_map(|claim| claim.pool()) {
+                *staying.entry(pool.clone()).or_default() += 1;
+            }
         }
         let obstacles = vec![Some(Vec::new()); candidates];
         Self {

@@ -11,6 +11,7 @@ pub mod drift;
 pub mod expiry;
 #[cfg(test)]
 mod fixtures;
+mod glance;
 mod headroom;
 mod ledger;
 mod obstacle;

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::budget::{self, allowance};
 use super::candidate::{Candidate, Context, deadlocks};
 use super::consolidation::consolidate;
+use super::glance::{Glance, glance};
 use super::ledger::Ledger;
 use super::obstacle::Obstacle;
 use super::relocation::Relocator;
 use super::rollout::{self, Due};
 use super::{drift, expiry, repair, surplus};
-use crate::model::{ARRIVAL_TIME, Claim, LaunchBackoff, Move, Reason, Settings, Snapshot, Span, Symbol, Time, shown};
+use crate::model::{ARRIVAL_TIME, Claim, Move, Reason, Settings, Snapshot, Span, Symbol, Time, shown};
 use crate::provisioning::Provisioning;
 
 /// When a pass that ran out of steps is due again.
@@ -22,7 +23,7 @@ pub struct Disruption {
     pub moves: Vec<Move>,
     /// Nodes past their template's `expireAfter`, whose drain starts whatever the budgets, with what would replace them.
     pub overdue: Vec<Move>,
-    /// Every other managed node, by name.
+    /// Every other managed node, by name. A pass that defers its search lists only some that are going.
     pub blocked: Vec<Blocked>,
     pub budgets: Vec<PoolBudget>,
     /// Nodes that wait their turn in a rollout, which evicted pods should pass by.
@@ -63,8 +64,15 @@ struct Pass<'a> {
 pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time, provisioning: &Provisioning) -> Disruption {
     let context = Context::new(snapshot, settings, now);
     let mut plan = Disruption { surplus: surplus::surplus_claims(snapshot, settings, now), ..Disruption::default() };
-    let mut candidates = Vec::new();
+    let edges = snapshot.pools.values().filter_map(|pool| budget::next_change(pool, now));
+    let (mut candidates, mut wake_ups) = (Vec::new(), Vec::from_iter(edges.chain(snapshot.next_reopening(now))));
     for claim in snapshot.claims().values().filter(|claim| settings.foreign_classes || claim.spec.is_served()) {
+        if settings.defers_search
+            && let Glance::InUse { expires } = glance(&context, claim)
+        {
+            wake_ups.extend(expires);
+            continue;
+        }
         let Some(node) = snapshot.node_of(claim).filter(|node| !node.is_virtual()) else { continue };
         let leaving = (claim.is_leaving() || node.deleted.is_some()).then_some(Obstacle::Leaving);
         let going = leaving.or_else(|| plan.surplus.contains(&claim.name).then_some(Obstacle::Surplus));
@@ -86,12 +94,6 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time, provisioning: &
         plan.budgets.push(PoolBudget { pool: pool.name.clone(), allowed: allowed.into() });
     }
     let nominated = provisioning.existing.iter().map(|placement| &placement.host).collect();
-    // A replacement that cannot be launched now may be once a pause or a shortage ends.
-    let pauses = snapshot.pools.values().filter_map(|pool| Some(pool.annotations.read::<LaunchBackoff>()?.until));
-    let wake_ups = (snapshot.pools.values().filter_map(|pool| budget::next_change(pool, now)))
-        .chain(pauses)
-        .chain(snapshot.shortages.iter().map(|shortage| shortage.until))
-        .collect();
     Pass { context, candidates, ledger, nominated, wake_ups }.run(plan)
 }
 
@@ -104,11 +106,13 @@ impl<'a> Pass<'a> {
             !overdue.iter().any(|overdue| overdue.candidate == due.candidate)
                 && !(self.hinder(due.candidate, due.reason) | self.restrain(due.candidate, due.reason))
         });
-        let consolidatable: Vec<usize> =
-            (0..self.candidates.len()).filter(|index| !self.hinder_consolidation(*index)).collect();
+        let searches = !self.context.settings.defers_search;
+        let consolidatable: Vec<usize> = (0..self.candidates.len())
+            .filter(|index| (searches || self.candidates[*index].pods.is_empty()) && !self.hinder_consolidation(*index))
+            .collect();
         let (empty, mut underused): (Vec<usize>, Vec<usize>) =
             consolidatable.into_iter().partition(|index| self.candidates[*index].pods.is_empty());
-        underused.retain(|index| !self.context.settings.defers_search && !self.restrain(*index, Reason::Underutilized));
+        underused.retain(|index| !self.restrain(*index, Reason::Underutilized));
 
         // A layout is the costly part of a pass, and a quiet fleet, or one whose budgets are spent, needs none.
         let Context { snapshot, now, .. } = self.context;
@@ -301,6 +305,9 @@ impl<'a> Pass<'a> {
             let due = reasons.remove(&index).unwrap_or_default();
             self.wake_ups.extend(obstacles.iter().filter_map(Obstacle::clears_at));
             self.wake_ups.extend(obstacles.contains(&Obstacle::Deferred).then_some(now + RESUME_AFTER));
+            if self.context.settings.defers_search {
+                continue;
+            }
             // A node that is due for replacement shows what holds that up before what keeps it from consolidation.
             obstacles.sort_by_key(|obstacle| !due.is_empty() && obstacle.concerns_consolidation_only());
             let obstacle = if obstacles.is_empty() { Obstacle::NoCheaperPlacement } else { obstacles.remove(0) };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::agenda::Task;
 use super::{Engine, Fact};
-use crate::disruption::{self, Disruption};
+use crate::disruption::{self, Blocked, Disruption};
 use crate::lifecycle::{Cause, Finding};
 use crate::model::{Move, Settings, Span, Symbol, Time, keys};
 
@@ -21,7 +21,7 @@ pub(super) struct Disrupter {
 }
 
 impl Engine {
-    /// The latest plan for the nodes that exist.
+    /// The latest plan for the nodes that exist. Its obstacles are those of the latest search.
     pub fn disruption(&self) -> &Disruption {
         &self.disrupter.plan
     }
@@ -57,13 +57,15 @@ impl Engine {
         self.agenda.cancel(&Task::Disrupt);
         self.snapshot.successors.forget_overdue(now);
         self.disrupter.rests_until = now + self.options.pacing.disruption.max(Span::milliseconds(1));
-        let settings = Settings { defers_search: now < self.disrupter.next_search, ..self.options.settings.clone() };
-        if settings.defers_search {
+        // A light pass goes by the marks on claims, which a dry run does not write.
+        let defers_search = now < self.disrupter.next_search && !self.options.dry_run;
+        let settings = Settings { defers_search, ..self.options.settings.clone() };
+        if defers_search {
             self.agenda.at(Task::Disrupt, self.disrupter.next_search.max(self.disrupter.rests_until));
         } else {
             self.disrupter.next_search = now + self.options.pacing.consolidation;
         }
-        let plan = disruption::plan(&self.snapshot, &settings, now, &self.provisioner.plan);
+        let mut plan = disruption::plan(&self.snapshot, &settings, now, &self.provisioner.plan);
         self.output.facts.push(Fact::DisruptionPlanned);
         if let Some(time) = plan.next_change {
             self.agenda.at(Task::Disrupt, time.max(self.disrupter.rests_until));
@@ -74,8 +76,14 @@ impl Engine {
                     self.begin_move(planned, now);
                 }
             }
-            self.hand_out(&plan);
-            if !settings.defers_search {
+            let has_orders = |plan: &Disruption| !(plan.retiring.is_empty() && plan.surplus.is_empty());
+            if !defers_search || has_orders(&plan) || has_orders(&self.disrupter.plan) {
+                self.hand_out(&plan);
+            }
+            self.note_deadlocks(&plan.blocked);
+            if defers_search {
+                plan.blocked = std::mem::take(&mut self.disrupter.plan.blocked);
+            } else {
                 self.queue_obstacles(&plan.blocked, now);
             }
         }
@@ -106,7 +114,10 @@ impl Engine {
                 self.agenda.now(Task::Claim(name.clone()));
             }
         }
-        for entry in plan.blocked.iter().filter(|entry| self.disrupter.draining.contains(&entry.claim)) {
+    }
+
+    fn note_deadlocks(&mut self, blocked: &[Blocked]) {
+        for entry in blocked.iter().filter(|entry| self.disrupter.draining.contains(&entry.claim)) {
             let deadlock = entry.further.first().map(|obstacle| Finding::new(obstacle.code(), obstacle));
             let progress = self.progress.entry(entry.claim.clone()).or_default();
             if progress.deadlock != deadlock {

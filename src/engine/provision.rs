@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::agenda::Task;
 use super::{Engine, Fact};
 use crate::lifecycle::{EventReason, Subject, claim_for};
-use crate::model::{Launch, LaunchBackoff, Pool, Symbol, Time, UndidMove};
+use crate::model::{Launch, Pool, Symbol, Time, UndidMove};
 use crate::provisioning::{self, Provisioning};
 
 #[derive(Debug, Default)]
@@ -91,9 +91,7 @@ impl Engine {
         let claims: Vec<_> = launches.iter().filter_map(|launch| Some((self.launch(launch, now)?, launch))).collect();
         self.follow_nominations(&claims, now);
         self.report_short_pools(&launches, now);
-        let pauses = self.snapshot.pools.values().filter_map(|pool| pool.annotations.read::<LaunchBackoff>());
-        let ends = pauses.map(|pause| pause.until).chain(self.snapshot.shortages.iter().map(|shortage| shortage.until));
-        if let Some(end) = ends.filter(|end| now < *end).min() {
+        if let Some(end) = self.snapshot.next_reopening(now) {
             self.agenda.at(Task::Provision, end);
         }
     }

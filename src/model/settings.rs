@@ -49,7 +49,7 @@ pub struct Settings {
     pub spot_diversity: u32,
     /// Pools whose NodeClass is of a kind that Tenon does not serve use the catalogue. Read-only commands only.
     pub foreign_classes: bool,
-    /// Leaves underused nodes alone. The engine sets it for the passes between two searches.
+    /// Makes a light pass, which leaves underused nodes alone and explains none. The engine sets it between searches.
     pub defers_search: bool,
     pub seed: u64,
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{
-    ARRIVAL_TIME, Attachment, Buffer, Catalog, Claim, CsiNode, DaemonSet, Gates, Labels, LimitRange, Node, NodeClass,
-    NodeSpec, ObjectKey, Overlaid, Overlay, Pdb, Phase, Pod, Pool, Price, Profile, Resources, SchedulerConfiguration,
-    Selector, Shortage, Stamp, StorageClass, Successors, Symbol, Tenancy, Time, Volume, VolumeClaim, keys,
+    ARRIVAL_TIME, Attachment, Buffer, Catalog, Claim, CsiNode, DaemonSet, Gates, Labels, LaunchBackoff, LimitRange,
+    Node, NodeClass, NodeSpec, ObjectKey, Overlaid, Overlay, Pdb, Phase, Pod, Pool, Price, Profile, Resources,
+    SchedulerConfiguration, Selector, Shortage, Stamp, StorageClass, Successors, Symbol, Tenancy, Time, Volume,
+    VolumeClaim, keys,
 };
 
 /// An object's new state under its name, or `None` once it is gone.
@@ -322,6 +323,12 @@ impl Snapshot {
     /// What a claim's machine costs, where the catalogue knows it.
     pub fn price_of(&self, claim: &Claim) -> Option<Price> {
         self.catalog_of_claim(claim).price(&claim.offering()?)
+    }
+
+    /// The next time at which a pool's launch pause or a shortage ends, so that a launch may become possible.
+    pub fn next_reopening(&self, now: Time) -> Option<Time> {
+        let pauses = self.pools.values().filter_map(|pool| Some(pool.annotations.read::<LaunchBackoff>()?.until));
+        pauses.chain(self.shortages.iter().map(|shortage| shortage.until)).filter(|end| now < *end).min()
     }
 
     /// What a claim made from the pool now would be stamped with.

@@ -283,6 +283,13 @@ fn a_merge_that_only_the_budget_prevents_says_so() {
     assert_eq!(moves(&plan(ANY_BUDGET)), ["Underutilized: a b c > medium"]);
     assert_eq!(column(&plan("")["blocked"], "code"), ["BudgetTooSmall"; 3]);
     assert_contains(blocked(&plan(""), "c").1, "only if 3 nodes are replaced together");
+
+    let at_its_minimum =
+        Scenario::new(node_pool("default", "minNodes: 3, disruption: {consolidateAfter: 0s}") + &nodes);
+    assert_eq!(
+        column(&at_its_minimum.file("catalog.csv", catalog).plan()["blocked"], "code"),
+        ["NoCheaperPlacement"; 3]
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! From a group that looks worth moving to a move: its passengers are left out, and it is bought for and replayed.
 
-use super::{Consolidator, is_spot, members};
-use crate::disruption::approach::{Approach, Failures};
+use super::{Consolidator, is_spot, least_price, members};
+use crate::disruption::approach::{Approach, Failures, Way};
 use crate::disruption::candidate::Candidate;
 use crate::disruption::obstacle::Obstacle;
 use crate::disruption::relocation::Relocator;
@@ -15,6 +15,8 @@ const REPLAY_STEPS: usize = 100_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Run {
+    /// Only to learn whether what it must buy would pay and survive its replay.
+    Quote,
     /// Only to learn whether the move would start.
     Rehearsal,
     Real,
@@ -22,12 +24,13 @@ pub(super) enum Run {
 
 impl Consolidator<'_, '_> {
     /// Starts the group's move, without its passengers if it works without them.
-    pub(super) fn start_lean(&mut self, group: &[usize], order: &Order) -> Result<(), Obstacle> {
+    pub(super) fn start_lean(&mut self, group: &[usize], gain: f64, order: &Order) -> Result<(), Obstacle> {
         let mut failures = Failures::default();
         if group.len() > 1 {
+            self.fruitless_groups = self.fruitless_groups.map(|count| count + 1);
             // Finding passengers is dear, and most groups fail.
-            self.try_approaches(group, order, &mut failures, Run::Rehearsal)?;
-            if let Some((lean, order)) = self.without_passengers(group)
+            self.try_approaches(group, order, &mut failures, Run::Quote)?;
+            if let Some((lean, order)) = self.without_passengers(group, gain)
                 && self.try_approaches(&lean, &order, &mut Failures::default(), Run::Real).is_ok()
             {
                 return Ok(());
@@ -38,8 +41,8 @@ impl Consolidator<'_, '_> {
 
     /// A passenger is a node without which the rest gain as much. Its pods would be evicted for nothing, such as to a
     /// new node just like it. `None` if there is none.
-    fn without_passengers(&mut self, group: &[usize]) -> Option<(Vec<usize>, Order)> {
-        let (mut gain, mut lean, mut terms) = (self.estimate(group).ok()?.0, group.to_vec(), None);
+    fn without_passengers(&mut self, group: &[usize], mut gain: f64) -> Option<(Vec<usize>, Order)> {
+        let (mut lean, mut terms) = (group.to_vec(), None);
         for suspect in group.iter().rev() {
             let rest: Vec<usize> = lean.iter().copied().filter(|other| other != suspect).collect();
             if rest.is_empty() || self.sifted_pods > SIFTED_PODS {
@@ -80,6 +83,7 @@ impl Consolidator<'_, '_> {
     ) -> Result<(), Obstacle> {
         let members = members(self.candidates, group);
         let (ledger, scales, settings) = (&*self.ledger, &self.scales, self.context.settings);
+        let least_prices = &self.least_prices;
         let replacements = self.relocator.attempt(run == Run::Real, |relocator| {
             if relocator.holes.steps > REPLAY_STEPS {
                 return Err(Obstacle::Deferred);
@@ -88,6 +92,10 @@ impl Consolidator<'_, '_> {
             let (placed, left) = relocator.share(pods, approach.way);
             if !left.is_empty() {
                 order.map_or(Some(Obstacle::NoCheaperPlacement), |_| ledger.backoff(&members)).map_or(Ok(()), Err)?;
+            }
+            // The tight way's least price was weighed when the group was chosen.
+            if approach.way != Way::Tight {
+                scales.gain(&members, least_price(least_prices, &left))?;
             }
             let order = approach.order(order.unwrap_or(&Order::new(Effort::Quick)));
             let try_out = |relocator: &mut Relocator<'_>, order: &Order| {
@@ -100,7 +108,7 @@ impl Consolidator<'_, '_> {
                 let quote = Order { is_quote: true, ..order.clone() };
                 failures.spare(approach, &left, || relocator.attempt(false, |own| try_out(own, &quote)).map(drop))?;
             }
-            if run == Run::Rehearsal {
+            if run == Run::Quote {
                 return Ok(None);
             }
             let (trial, gain) = try_out(relocator, &order)?;
@@ -111,11 +119,11 @@ impl Consolidator<'_, '_> {
                 .floor(&members, &launches)
                 .or_else(|| lacks_diversity(&members, &launches, settings.spot_diversity))
                 .map_or(Ok(()), Err)?;
-            relocator.adopt(trial);
-            Ok(Some(launches))
+            Ok((run == Run::Real).then(|| relocator.adopt(trial)).map(|()| launches))
         })?;
         let Some(replacements) = replacements else { return Ok(()) };
         let why = if replacements.is_empty() { "its pods fit on other nodes" } else { "the same pods fit for less" };
+        self.fruitless_groups = Some(0);
         self.ledger.start(self.candidates, group, Reason::Underutilized, replacements, why);
         Ok(())
     }

@@ -286,3 +286,28 @@ fn an_obstacle_is_shown_and_one_that_flaps_is_seldom_written() {
     }
     assert!((1..=30).contains(&world.count("update_nodeclaim_status")));
 }
+
+#[test]
+fn only_an_underused_node_waits_for_the_consolidation_interval() {
+    type Cause = fn(&mut World);
+    let (nothing, drift): (Cause, Cause) = (|_| {}, World::drift);
+    let empty: Cause = |world| world.remove_pod(world.pod("web").key);
+    let shrink: Cause =
+        |world| drop(world.server.put_pod(Pod { class: replica("web", 100).class, ..world.pod("web") }));
+    let age = Some(Wait::For(Span::minutes(4)));
+    for (cause, expire_after, goes_early) in
+        [(drift, None, true), (empty, None, true), (nothing, age, true), (shrink, None, false)]
+    {
+        let mut world = World::running(&[replica("web", 6000)], |pool| pool.disruption.expire_after = expire_after);
+        world.options.pacing.consolidation = Span::minutes(10);
+        world.restart();
+        world.run(15);
+        let first = world.claims()[0].name.clone();
+        let is_gone = |world: &World| !world.server.objects.claims().contains_key(&first);
+        cause(&mut world);
+        world.run(300);
+        assert_eq!(is_gone(&world), goes_early);
+        world.run(400);
+        assert!(is_gone(&world));
+    }
+}

@@ -74,6 +74,9 @@ impl Scenario {
         options.settings.steering = dice.one_of(&[Steering::Bind, Steering::Bind, Steering::Off]);
         options.settings.gates.node_repair = dice.chance(0.3);
         options.settings.seed = dice.below(1000) as u64;
+        if options.settings.seed.is_multiple_of(4) {
+            options.pacing.consolidation = Span::minutes(3);
+        }
         let delays = Delays {
             boot: Span::seconds(5) + dice.up_to(Span::seconds(80)),
             node_ready: dice.up_to(Span::seconds(20)),
