@@ -1,5 +1,6 @@
 //! Moves that lower the bill: first the nodes whose pods fit elsewhere, then replacements of one node or several.
 
+mod patience;
 mod start;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64Mcg;
 
+use self::patience::Patience;
 use self::start::Run;
 use super::approach::{Approach, Failures, Way};
 use super::candidate::{Candidate, Context};
@@ -28,9 +30,6 @@ const PAIRINGS: usize = 6;
 const PARTNERS: usize = 100;
 /// What one pass may spend: pods in the groups that it prices.
 const GROUPED_PODS: usize = 40_000;
-/// A pass that has started a move gives up on groups once so many in a row have failed. The move's pods are in every
-/// later replay, where they may take the room of any replacement, and the move brings another pass.
-const PATIENCE: usize = 150;
 /// Lone nodes go through the packer, most wasteful first, until they have had this many pods. The rest are priced
 /// against one replacement only.
 const PACKED_PODS: usize = 8_000;
@@ -46,8 +45,7 @@ struct Consolidator<'p, 'a> {
     grouped_pods: usize,
     packed_pods: usize,
     sifted_pods: usize,
-    /// How many groups have been tried since the latest move, if there is one.
-    fruitless_groups: Option<usize>,
+    patience: Patience,
     /// The candidates of moves that the budgets prevent, each with its move's size.
     cramped: BTreeMap<usize, usize>,
 }
@@ -86,7 +84,7 @@ pub fn consolidate<'a>(
         grouped_pods,
         packed_pods: 0,
         sifted_pods: 0,
-        fruitless_groups: None,
+        patience: Patience::default(),
         cramped: BTreeMap::new(),
     };
     for &index in &open {
@@ -126,7 +124,8 @@ impl Consolidator<'_, '_> {
     fn replace(&mut self, index: usize, later: &[usize]) -> Result<(), Obstacle> {
         let mut obstacle = None;
         let mut options = Vec::new();
-        let (groups, too_large): (Vec<_>, Vec<_>) = (self.groups(index, later).into_iter())
+        let merges = self.patience.lasts_for(&self.candidates[index].claim.name);
+        let (groups, too_large): (Vec<_>, Vec<_>) = (self.groups(index, if merges { later } else { &[] }).into_iter())
             .partition(|group| self.ledger.affords(&members(self.candidates, group), Reason::Underutilized));
         for group in groups {
             self.grouped_pods += if group.len() > 1 { self.pods_in(&group) } else { 0 };
@@ -145,6 +144,7 @@ impl Consolidator<'_, '_> {
             }
         }
         match obstacle {
+            None | Some(Obstacle::NoCheaperPlacement) if !merges => Err(Obstacle::Deferred),
             None | Some(Obstacle::NoCheaperPlacement) => Err(self.blame_budgets(index, too_large)),
             Some(obstacle) => Err(obstacle),
         }
@@ -177,7 +177,7 @@ impl Consolidator<'_, '_> {
     /// The node alone, first; then with others, while the pass's steps allow.
     fn groups(&mut self, index: usize, later: &[usize]) -> Vec<Vec<usize>> {
         let mut groups = vec![vec![index]];
-        if self.grouped_pods > GROUPED_PODS || self.fruitless_groups > Some(PATIENCE) {
+        if self.grouped_pods > GROUPED_PODS {
             return groups;
         }
         let is_free = |other: &usize| !self.ledger.is_taken(*other) && self.bar(*other).is_none();

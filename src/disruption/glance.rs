@@ -4,23 +4,25 @@ use super::candidate::Context;
 use super::expiry;
 use crate::model::{Claim, Time};
 
-pub enum Glance {
-    /// Only a search could take the node, until it expires.
-    InUse { expires: Option<Time> },
-    /// It may be going, empty or due.
-    Doubtful,
-}
-
-pub fn glance(context: &Context<'_>, claim: &Claim) -> Glance {
+/// The claims that may be going, empty or due, and when the first of the others expires.
+pub fn sift<'a>(context: &Context<'_>, claims: Vec<&'a Claim>) -> (Vec<&'a Claim>, Option<Time>) {
     let Context { snapshot, settings, now, .. } = *context;
-    let expires = snapshot.pool_of(claim).and_then(|pool| expiry::graceful_at(pool, claim));
-    let may_be_due = settings.gates.node_repair
-        // Each claim's own turn marks its drift, and the mark brings another pass.
-        || claim.status.conditions.is_true(Claim::DRIFTED)
-        || expires.is_some_and(|time| time <= now)
+    let (mut doubtful, mut expiries) = (Vec::new(), Vec::new());
+    for &claim in &claims {
+        // Each claim's own turn marks its drift, one write at a time. Once any has the mark the others may have drifted
+        // too, and pods that were sent to their nodes would be evicted twice.
+        if settings.gates.node_repair || claim.status.conditions.is_true(Claim::DRIFTED) {
+            return (claims, None);
+        }
+        let expires = snapshot.pool_of(claim).and_then(|pool| expiry::graceful_at(pool, claim));
         // A node with a deadline may have to go early, for the sake of the others.
-        || expiry::deadline(claim).is_some();
-    let has_pods = |node: &_| context.pods_to_move(node).next().is_some();
-    let is_in_use = !may_be_due && !claim.is_leaving() && claim.status.node_name.as_deref().is_some_and(has_pods);
-    if is_in_use { Glance::InUse { expires } } else { Glance::Doubtful }
+        let may_be_due = expires.is_some_and(|time| time <= now) || expiry::deadline(claim).is_some();
+        let has_pods = |node: &str| context.pods_to_move(node).next().is_some();
+        if may_be_due || claim.is_leaving() || !claim.status.node_name.as_deref().is_some_and(has_pods) {
+            doubtful.push(claim);
+        } else {
+            expiries.extend(expires);
+        }
+    }
+    (doubtful, expiries.into_iter().min())
 }

@@ -83,7 +83,7 @@ pub enum Obstacle {
         types: usize,
         needed: u32,
     },
-    /// The pass ran out of steps before it could replay this node's move.
+    /// The pass ran out of steps before it had tried all for this node.
     Deferred,
     NoLongerDue(Reason),
     /// A move in this plan counts on its room.
@@ -276,7 +276,7 @@ impl fmt::Display for Obstacle {
                 f,
                 "Only {types} cheaper spot types would hold its pods, and a saving of under half needs {needed}."
             ),
-            Self::Deferred => write!(f, "A move looks possible, and will be replayed in a later pass."),
+            Self::Deferred => write!(f, "A move may be possible, and will be tried in a later pass."),
             Self::NoLongerDue(reason) => write!(f, "It is no longer due for removal as {reason}."),
             Self::Receiving => write!(f, "Pods from nodes that are being removed need its room."),
         }

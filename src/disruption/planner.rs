@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::budget::{self, allowance};
 use super::candidate::{Candidate, Context, deadlocks};
 use super::consolidation::consolidate;
-use super::glance::{Glance, glance};
 use super::ledger::Ledger;
 use super::obstacle::Obstacle;
 use super::relocation::Relocator;
 use super::rollout::{self, Due};
-use super::{drift, expiry, repair, surplus};
+use super::{drift, expiry, glance, repair, surplus};
 use crate::model::{ARRIVAL_TIME, Claim, Move, Reason, Settings, Snapshot, Span, Symbol, Time, shown};
 use crate::provisioning::Provisioning;
 
@@ -64,15 +63,11 @@ struct Pass<'a> {
 pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time, provisioning: &Provisioning) -> Disruption {
     let context = Context::new(snapshot, settings, now);
     let mut plan = Disruption { surplus: surplus::surplus_claims(snapshot, settings, now), ..Disruption::default() };
-    let edges = snapshot.pools.values().filter_map(|pool| budget::next_change(pool, now));
-    let (mut candidates, mut wake_ups) = (Vec::new(), Vec::from_iter(edges.chain(snapshot.next_reopening(now))));
-    for claim in snapshot.claims().values().filter(|claim| settings.foreign_classes || claim.spec.is_served()) {
-        if settings.defers_search
-            && let Glance::InUse { expires } = glance(&context, claim)
-        {
-            wake_ups.extend(expires);
-            continue;
-        }
+    let is_served = |claim: &&Claim| settings.foreign_classes || claim.spec.is_served();
+    let claims = snapshot.claims().values().map(|claim| &**claim).filter(is_served).collect();
+    let (claims, next_expiry) = if settings.defers_search { glance::sift(&context, claims) } else { (claims, None) };
+    let mut candidates = Vec::new();
+    for claim in claims {
         let Some(node) = snapshot.node_of(claim).filter(|node| !node.is_virtual()) else { continue };
         let leaving = (claim.is_leaving() || node.deleted.is_some()).then_some(Obstacle::Leaving);
         let going = leaving.or_else(|| plan.surplus.contains(&claim.name).then_some(Obstacle::Surplus));
@@ -94,6 +89,8 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time, provisioning: &
         plan.budgets.push(PoolBudget { pool: pool.name.clone(), allowed: allowed.into() });
     }
     let nominated = provisioning.existing.iter().map(|placement| &placement.host).collect();
+    let edges = snapshot.pools.values().filter_map(|pool| budget::next_change(pool, now));
+    let wake_ups = edges.chain(snapshot.next_reopening(now)).chain(next_expiry).collect();
     Pass { context, candidates, ledger, nominated, wake_ups }.run(plan)
 }
 

@@ -47,6 +47,12 @@ impl Engine {
             let finding = Finding::new(entry.obstacle.code(), &entry.obstacle);
             let passes = match claim.status.conditions.get(DISRUPTABLE) {
                 None => 0,
+                // A pass that did not get to the node has no news, and a busy fleet's claims would be written without end.
+                Some(old)
+                    if entry.obstacle == Obstacle::Deferred && old.reason == Obstacle::NoCheaperPlacement.code() =>
+                {
+                    continue;
+                }
                 Some(old) if old.reason != finding.reason => NEW_KIND_PASSES,
                 Some(old) if old.message != finding.message => NEW_DETAIL_PASSES,
                 Some(_) => continue,

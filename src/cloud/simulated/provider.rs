@@ -230,7 +230,7 @@ async fn all_as<K: Clone + DeserializeOwned + Debug + kube::Resource, T>(
 ) -> Result<Vec<T>, CloudError> {
     let (mut converted, mut pages) = (Vec::new(), Pages::new(api.clone(), PAGE_SIZE));
     while let Some(page) = match pages.next().await {
-        Err(kube::Error::Api(status)) if status.code == 404 => None,
+        Err(kube::Error::Api(status)) if status.code == 404 && converted.is_empty() => None,
         page => page.map_err(CloudError::transient)?,
     } {
         converted.extend(page.into_iter().map(&convert));

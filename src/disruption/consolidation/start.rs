@@ -27,7 +27,7 @@ impl Consolidator<'_, '_> {
     pub(super) fn start_lean(&mut self, group: &[usize], gain: f64, order: &Order) -> Result<(), Obstacle> {
         let mut failures = Failures::default();
         if group.len() > 1 {
-            self.fruitless_groups = self.fruitless_groups.map(|count| count + 1);
+            self.patience.note_group();
             // Finding passengers is dear, and most groups fail.
             self.try_approaches(group, order, &mut failures, Run::Quote)?;
             if let Some((lean, order)) = self.without_passengers(group, gain)
@@ -119,11 +119,15 @@ impl Consolidator<'_, '_> {
                 .floor(&members, &launches)
                 .or_else(|| lacks_diversity(&members, &launches, settings.spot_diversity))
                 .map_or(Ok(()), Err)?;
-            Ok((run == Run::Real).then(|| relocator.adopt(trial)).map(|()| launches))
+            if run == Run::Rehearsal {
+                return Ok(None);
+            }
+            relocator.adopt(trial);
+            Ok(Some(launches))
         })?;
         let Some(replacements) = replacements else { return Ok(()) };
         let why = if replacements.is_empty() { "its pods fit on other nodes" } else { "the same pods fit for less" };
-        self.fruitless_groups = Some(0);
+        self.patience.note_move(&members[0].claim.name);
         self.ledger.start(self.candidates, group, Reason::Underutilized, replacements, why);
         Ok(())
     }

@@ -311,3 +311,19 @@ fn only_an_underused_node_waits_for_the_consolidation_interval() {
         assert!(is_gone(&world));
     }
 }
+
+#[test]
+fn a_pass_between_searches_knows_the_drifted_nodes_that_are_not_marked_yet() {
+    let mut world = World::running(&["a", "b", "c"].map(|name| replica(name, 6000)), |_| {});
+    world.options.pacing.consolidation = Span::hours(1);
+    world.restart();
+    world.run(15);
+    let first = world.claims()[0].name.clone();
+    world.meddle(move |_, action| {
+        let is_another = matches!(action, Action::UpdateClaimStatus(edit) if edit.old.name != first);
+        is_another.then(|| Outcome::Failed("the queue is long".into()))
+    });
+    world.drift();
+    world.run_until(|world| !world.engine.disruption().moves.is_empty());
+    assert_eq!(world.engine.disruption().retiring.len(), 2);
+}
