@@ -13,7 +13,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use super::settings::SettingsArgs;
 use super::{block_on, output};
 use crate::cluster::{self, Document, Inventory, Problem};
-use crate::model::{Settings, Snapshot, Symbol, Time};
+use crate::model::{Settings, Snapshot, Symbol, Time, keys};
 
 /// A fault in one workload's template is repeated in every pod.
 const WARNINGS_SHOWN: usize = 20;
@@ -146,6 +146,7 @@ pub fn warn(mut warnings: Vec<String>, snapshot: &Snapshot) {
         output::warning(format_args!("and {} more", warnings.len() - WARNINGS_SHOWN));
     }
     warn_of_unknown_types(snapshot);
+    warn_of_unknown_labels(snapshot);
 }
 
 /// The likeliest cause is a forgotten `--catalog`, and the plan would then be for the wrong cloud.
@@ -154,8 +155,25 @@ fn warn_of_unknown_types(snapshot: &Snapshot) {
     let unknown: BTreeSet<Symbol> = types.filter(|name| snapshot.catalog.instance_type(name).is_none()).collect();
     if let Some(first) = unknown.first() {
         output::warning(format_args!(
-            "the catalogue lacks {} in use, such as {first}; name your cloud's with --catalog",
+            "the catalogue lacks {} in use, such as {first}; name your cloud's with --catalog, or costs leave those nodes out",
             output::count(unknown.len(), "instance type")
+        ));
+    }
+}
+
+/// Only a column of the catalogue gives a type one of its provider's labels.
+fn warn_of_unknown_labels(snapshot: &Snapshot) {
+    let rules =
+        snapshot.pools.values().flat_map(|pool| pool.template.spec.requirements.iter().map(move |rule| (pool, rule)));
+    let mut unmet = rules.filter(|(pool, rule)| {
+        keys::is_provider_label(&rule.key)
+            && !rule.allows(pool.template.labels.get(&rule.key))
+            && snapshot.catalog.values(&rule.key).next().is_none()
+    });
+    if let Some((pool, rule)) = unmet.next() {
+        output::warning(format_args!(
+            "NodePool {} requires {}, and the catalogue has no such column; name one that has with --catalog",
+            pool.name, rule.key
         ));
     }
 }

@@ -200,6 +200,25 @@ impl<'a> Candidate<'a> {
     }
 }
 
+/// Those of the claims that a protection keeps from replacement for drift until somebody lifts it, each with the first.
+pub fn held_from_drift<'a>(
+    snapshot: &'a Snapshot,
+    settings: &'a Settings,
+    now: Time,
+    claims: impl Iterator<Item = &'a Claim>,
+) -> BTreeMap<Symbol, Obstacle> {
+    let context = Context::new(snapshot, settings, now);
+    let lasts = |obstacle: &Obstacle| match obstacle {
+        Obstacle::Pdb { block, .. } => block.is_permanent(),
+        other => other.clears_at().is_none(),
+    };
+    let hold = |claim: &'a Claim| {
+        let candidate = Candidate::new(&context, claim, snapshot.node_of(claim)?).ok()?;
+        Some((claim.name.clone(), candidate.protections(&context, Reason::Drifted).into_iter().find(lasts)?))
+    };
+    claims.filter_map(hold).collect()
+}
+
 /// What may hold up the node's drain for long: PodDisruptionBudgets that only an edit clears, and surges.
 pub fn deadlocks(context: &Context<'_>, node: &Node) -> Vec<Obstacle> {
     let pods = context.snapshot.pods_on(&node.name).iter().filter(|pod| pod.is_drainable());

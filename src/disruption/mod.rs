@@ -26,6 +26,7 @@ mod surplus;
 mod tests;
 mod worth;
 
+pub use candidate::held_from_drift;
 pub use headroom::plan;
 pub use obstacle::Obstacle;
 pub use planner::{Blocked, Disruption, PoolBudget};

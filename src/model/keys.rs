@@ -63,8 +63,13 @@ pub fn canonical(key: &str) -> &str {
 
 /// Whether the machine decides this label, so that a pool's requirement can filter on it but never invent it.
 pub fn is_machine_label(key: &str) -> bool {
-    const DOMAINS: [&str; 3] = ["karpenter.sh/", "karpenter.azure.com/", "karpenter.k8s.aws/"];
     [HOSTNAME, ZONE, REGION, INSTANCE_TYPE, ARCH, OS, WINDOWS_BUILD, AKS_PRIORITY, AKS_SCALE_SET_PRIORITY]
         .contains(&key)
-        || DOMAINS.iter().any(|domain| key.starts_with(domain))
+        || key.starts_with("karpenter.sh/")
+        || is_provider_label(key)
+}
+
+/// Whether the label is one by which a cloud's provider describes its types.
+pub fn is_provider_label(key: &str) -> bool {
+    ["karpenter.azure.com/", "karpenter.k8s.aws/"].iter().any(|domain| key.starts_with(domain))
 }

@@ -114,7 +114,10 @@ fn an_edit_shows_the_nodes_that_it_drifts_and_the_cost_after_their_replacement()
 #[test]
 fn an_edit_outside_the_template_drifts_nothing() {
     let edit = &with_edit("weight: 5").ask("plan --base running.yaml -o json").json()["edit"];
-    assert_eq!(*edit, json!({"drifted": [], "stranded": [], "costBefore": 0.72, "costAfter": 0.72}));
+    assert_eq!(
+        *edit,
+        json!({"drifted": [], "held": [], "stranded": [], "costBefore": 0.72, "costAfter": 0.72, "unpricedNodes": 0})
+    );
 }
 
 #[test]
@@ -145,4 +148,41 @@ fn an_edit_to_another_clouds_node_class_is_said_to_be_left_out() {
         assert_eq!((outcome.code, outcome.stderr.lines().count()), (Some(0), 1), "{}", outcome.stderr);
     }
     assert_eq!(scenario.run("plan -f running.yaml").stderr, "", "without edits, nothing depends on the class");
+}
+
+#[test]
+fn an_edit_saves_nothing_on_a_node_that_it_cannot_replace_and_has_no_cost_without_prices() {
+    let running = |protection: &str| {
+        let pod = pod_on(
+            "n1",
+            "web-0",
+            "cpu: 100m",
+            &format!("annotations: {{karpenter.sh/do-not-disrupt: '{protection}'}}"),
+            "",
+        );
+        Scenario::new(node_pool("default", "template: {metadata: {labels: {team: x}}}"))
+            .file("running.yaml", node_pool("default", "") + &node("n1", "default", "large", "", "") + &pod)
+    };
+    let edit = |protection| running(protection).ask("plan --base running.yaml -o json").json()["edit"].take();
+    assert_eq!(column(&edit("true")["held"], "code"), ["DoNotDisruptPod"]);
+    assert_eq!(edit("true")["costAfter"], 0.36);
+    assert_eq!([&edit("false")["held"], &edit("false")["costAfter"]], [&json!([]), &json!(0.1)]);
+
+    let unpriced = running("false").file("catalog.csv", "name,cpu,memory,price\nother,2,8Gi,0.1\n");
+    assert_contains(
+        &unpriced.ask("plan --base running.yaml").stdout,
+        "cost is unknown: the catalogue has no price for 1 node",
+    );
+}
+
+#[test]
+fn a_providers_label_that_the_catalogue_lacks_brings_a_warning() {
+    for (operator, warns) in [("In", true), ("NotIn", false)] {
+        let rule = format!("{{key: karpenter.k8s.aws/instance-category, operator: {operator}, values: [c]}}");
+        let scenario = Scenario::new(node_pool("default", &format!("template: {{spec: {{requirements: [{rule}]}}}}")));
+        for command in ["plan", "simulate"] {
+            let warning = "requires karpenter.k8s.aws/instance-category, and the catalogue has no such column";
+            assert_eq!(scenario.ask(command).stderr.contains(warning), warns);
+        }
+    }
 }

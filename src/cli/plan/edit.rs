@@ -13,17 +13,21 @@ use crate::provisioning;
 #[serde(rename_all = "camelCase")]
 pub struct Effect {
     /// The nodes that only the edit drifts.
-    pub drifted: Vec<DriftedRow>,
+    pub drifted: Vec<NodeRow>,
+    /// Those of them that a protection keeps until somebody lifts it.
+    pub held: Vec<NodeRow>,
     /// The pods that only the edit leaves without a node.
     pub stranded: Vec<ObjectKey>,
     /// Of all managed nodes, with the pending pods served.
     pub cost_before: Price,
     /// The same with the drifted nodes replaced, where they can be, and static pools at their replicas.
     pub cost_after: Price,
+    /// How many nodes both costs leave out, because the catalogue has no price for them.
+    pub unpriced_nodes: usize,
 }
 
 #[derive(Serialize)]
-pub struct DriftedRow {
+pub struct NodeRow {
     pub node: Symbol,
     pub code: &'static str,
     pub reason: String,
@@ -32,14 +36,20 @@ pub struct DriftedRow {
 pub fn effect(unedited: &Snapshot, input: &Input) -> Effect {
     let Input { snapshot, settings, now, .. } = input;
     let drift_in = |snapshot: &Snapshot, name| drift::detect(snapshot, settings, snapshot.claims().get(name)?, *now);
+    let node_name = |claim: &Claim| snapshot.node_of(claim).map_or(&claim.name, |node| &node.name).clone();
     let (mut going, mut drifted) = (Vec::new(), Vec::new());
     for claim in snapshot.claims().values().filter(|claim| drift_in(unedited, &claim.name).is_none()) {
         if let Some(drift) = drift_in(snapshot, &claim.name) {
-            let node = snapshot.node_of(claim).map_or(&claim.name, |node| &node.name).clone();
-            drifted.push(DriftedRow { node, code: drift.reason(), reason: drift.to_string() });
+            drifted.push(NodeRow { node: node_name(claim), code: drift.reason(), reason: drift.to_string() });
             going.push(claim);
         }
     }
+    let holds = disruption::held_from_drift(snapshot, settings, *now, going.iter().map(|claim| &***claim));
+    let held = going.iter().filter_map(|claim| {
+        let obstacle = holds.get(&claim.name)?;
+        Some(NodeRow { node: node_name(claim), code: obstacle.code(), reason: obstacle.to_string() })
+    });
+    let held: Vec<NodeRow> = held.collect();
     let surplus = disruption::surplus_claims(snapshot, settings, *now);
     going.extend(surplus.iter().filter_map(|name| snapshot.claims().get(name)));
     let without = |going: &[&Arc<Claim>]| {
@@ -57,15 +67,18 @@ pub fn effect(unedited: &Snapshot, input: &Input) -> Effect {
     let ((cost_before, refused_before), (mut cost_after, mut stranded)) =
         (outcome(unedited), outcome(&without(&going)));
     stranded.retain(|pod| refused_before.binary_search(pod).is_err());
-    if !stranded.is_empty() {
-        // A drifted node whose pods have nowhere to go stays, and is still paid for.
+    if !stranded.is_empty() || !held.is_empty() {
+        // A drifted node that is held, or whose pods have nowhere to go, stays and is still paid for.
         let pods = |claim: &Claim| snapshot.node_of(claim).map_or(&[][..], |node| snapshot.pods_on(&node.name));
-        going.retain(|claim| {
-            surplus.contains(&claim.name) || !pods(claim).iter().any(|pod| stranded.contains(&pod.key))
-        });
+        let stays = |claim: &Claim| {
+            holds.contains_key(&claim.name) || pods(claim).iter().any(|pod| stranded.contains(&pod.key))
+        };
+        going.retain(|claim| surplus.contains(&claim.name) || !stays(claim));
         cost_after = outcome(&without(&going)).0;
     }
-    Effect { drifted, stranded, cost_before, cost_after }
+    let is_unpriced = |claim: &&Arc<Claim>| !claim.is_leaving() && snapshot.price_of(claim).is_none();
+    let unpriced_nodes = snapshot.claims().values().filter(is_unpriced).count();
+    Effect { drifted, held, stranded, cost_before, cost_after, unpriced_nodes }
 }
 
 /// Takes a claim and its node out of the cluster, and leaves its pods pending.

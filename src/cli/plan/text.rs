@@ -76,19 +76,26 @@ fn write_disruption(out: &mut dyn Write, report: &Report) -> Result<()> {
 }
 
 fn write_effect(out: &mut dyn Write, effect: &Effect) -> Result<()> {
-    let Effect { drifted, stranded, cost_before, cost_after } = effect;
+    let Effect { drifted, held, stranded, cost_before, cost_after, unpriced_nodes } = effect;
     writeln!(out, "\n{HEADING}The edit drifts {}{HEADING:#}", count(drifted.len(), "node"))?;
     by_reason(out, drifted.iter().map(|row| (&row.node, row.code, &row.reason)))?;
-    let change = difference(*cost_after - *cost_before);
-    writeln!(
-        out,
-        "Once it has run its course, the pools cost {cost_after} an hour instead of {cost_before}: {change}."
-    )?;
+    if !held.is_empty() {
+        writeln!(out, "{CAUTION}It cannot replace {}{CAUTION:#}", count(held.len(), "node"))?;
+        by_reason(out, held.iter().map(|row| (&row.node, row.code, &row.reason)))?;
+    }
     if !stranded.is_empty() {
         let pods = count(stranded.len(), "pod");
         writeln!(out, "{CAUTION}It leaves no node for {pods}{CAUTION:#}: {}", Plain(some_of(stranded)))?;
     }
-    Ok(())
+    if *unpriced_nodes > 0 {
+        return writeln!(
+            out,
+            "Its cost is unknown: the catalogue has no price for {}.",
+            count(*unpriced_nodes, "node")
+        );
+    }
+    let change = difference(*cost_after - *cost_before);
+    writeln!(out, "Once it has run its course, the pools cost {cost_after} an hour instead of {cost_before}: {change}.")
 }
 
 fn difference(change: Price) -> String {
