@@ -30,7 +30,12 @@ fn sound_manifests_pass_even_when_strict() {
         ),
         node_pool("windowed", "disruption: {windows: [{schedule: '0 0 29 2 *', duration: 48h, reasons: [Unhealthy]}]}"),
         node_pool("monthly", "disruption: {windows: [{schedule: '@monthly', duration: 2h}]}"),
-        deployment("web", 2, "cpu: 1", "nodeSelector: {kubernetes.io/role: worker, example.com/zone: a}"),
+        deployment(
+            "web",
+            2,
+            "cpu: 1m, memory: 1Mi, ephemeral-storage: 0",
+            "nodeSelector: {kubernetes.io/role: worker, example.com/zone: a}",
+        ),
         pdb("web", "minAvailable: 1"),
         pod_on("n", "job-0", "cpu: 1", "annotations: {karpenter.sh/do-not-disrupt: 30m}", ""),
         object("v1", "ConfigMap", "other", "", ""),
@@ -132,6 +137,8 @@ fn each_likely_mistake_gets_one_warning_that_names_its_field() {
         (node_pool("p", class_ref) + &class("gpu"), "MissingNodeClass", "nodeClassRef.name", "only gpu"),
         (node_pool("p", "limits: {cpus: 8}"), "SuspectLimit", "limits.cpus", "write cpu"),
         (node_pool("p", "limits: {memory: 1000}"), "SuspectLimit", "limits.memory", "Gi"),
+        (deployment("web", 1, "memory: 512m", ""), "SuspectRequest", "containers[0].resources.requests.memory", "Mi"),
+        (pod_on("n", "web-0", "ephemeral-storage: 20", "", ""), "SuspectRequest", "ephemeral-storage", "20 is less"),
         (node_pool("p", "replicas: 3, limits: {nodes: 2}"), "SuspectLimit", "limits.nodes", "3 replicas"),
         (requiring("{key: kubernetes.io/acrh, operator: Exists}"), "MisspeltLabel", "[0].key", "kubernetes.io/arch?"),
         (

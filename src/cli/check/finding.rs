@@ -29,6 +29,7 @@ pub enum Code {
     NoInstanceType,
     MissingNodeClass,
     SuspectLimit,
+    SuspectRequest,
     OverlayConflict,
     UnresolvedBuffer,
     MisspeltLabel,

@@ -8,6 +8,7 @@ mod labels;
 mod pdbs;
 mod pools;
 mod report;
+mod requests;
 mod review;
 mod schedulers;
 mod validation;
@@ -60,6 +61,7 @@ impl CheckArgs {
         pools::check(&mut review);
         addons::check(&mut review);
         labels::check(&mut review);
+        requests::check(&mut review);
         pdbs::check(&mut review);
         schedulers::check(&mut review);
         review.findings.sort();
