@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::{Args, ValueEnum};
 
+use crate::api::admission::nearest;
 use crate::api::{duration, quantity};
 use crate::model::{Gates, MinValuesPolicy, PreferencePolicy, Settings, Span, Steering, Symbol};
 
@@ -20,7 +21,7 @@ pub struct SettingsArgs {
     #[arg(long, env = "STEERING", value_name = "MODE", default_value = "bind", ignore_case = true)]
     steering: SteeringMode,
     /// Name=true or Name=false, separated by commas. On: CapacityBuffer, Drift, NodeOverlay, ReservedCapacity,
-    /// StaticCapacity. Off: NodeRepair, SpotToSpotConsolidation. Other names are ignored
+    /// StaticCapacity. Off: NodeRepair, SpotToSpotConsolidation. A misspelt name is an error, and others are ignored
     #[arg(long, env = "FEATURE_GATES", value_name = "GATES", value_parser = gates)]
     feature_gates: Option<Gates>,
     /// Pods of a lower priority launch nothing and keep no node
@@ -119,7 +120,8 @@ fn pairs(text: &str) -> impl Iterator<Item = Result<(&str, &str), String>> {
     })
 }
 
-/// Unknown names are ignored, as Karpenter ignores them, so that its Deployment's variables carry over.
+/// Unknown names are ignored, as Karpenter ignores them, so that its Deployment's variables carry over. A near miss
+/// is refused: `Drfit=false` would leave drift on.
 fn gates(text: &str) -> Result<Gates, String> {
     let mut gates = Gates::default();
     for pair in pairs(text) {
@@ -129,15 +131,20 @@ fn gates(text: &str) -> Result<Gates, String> {
             "false" | "f" | "0" => false,
             _ => return Err(format!("{name} must be true or false, not {value:?}")),
         };
-        match name.to_lowercase().as_str() {
-            "drift" => gates.drift = is_on,
-            "noderepair" => gates.node_repair = is_on,
-            "spottospotconsolidation" => gates.spot_to_spot = is_on,
-            "reservedcapacity" => gates.reserved_capacity = is_on,
-            "nodeoverlay" => gates.node_overlay = is_on,
-            "capacitybuffer" => gates.capacity_buffer = is_on,
-            "staticcapacity" => gates.static_capacity = is_on,
-            _ => {}
+        let switches = [
+            ("CapacityBuffer", &mut gates.capacity_buffer),
+            ("Drift", &mut gates.drift),
+            ("NodeOverlay", &mut gates.node_overlay),
+            ("NodeRepair", &mut gates.node_repair),
+            ("ReservedCapacity", &mut gates.reserved_capacity),
+            ("SpotToSpotConsolidation", &mut gates.spot_to_spot),
+            ("StaticCapacity", &mut gates.static_capacity),
+        ];
+        let meant = nearest(name, switches.iter().map(|(known, _)| *known));
+        match switches.into_iter().find(|(known, _)| Some(*known) == meant) {
+            Some((known, switch)) if known.eq_ignore_ascii_case(name) => *switch = is_on,
+            Some((known, _)) => return Err(format!("there is no gate {name}; did you mean {known}?")),
+            None => {}
         }
     }
     Ok(gates)
@@ -184,6 +191,12 @@ mod tests {
         assert_eq!(settings.gates, Gates { drift: false, node_repair: true, ..Gates::default() });
         assert_eq!((settings.preferences, settings.priority_cutoff), (PreferencePolicy::Respect, -5));
         assert_eq!(settings.cluster_limits, [("cpu".into(), 2000), ("nodes".into(), 3)].into());
+    }
+
+    #[test]
+    fn a_misspelt_gate_is_refused_and_letter_case_is_free() {
+        assert!(parse("--feature-gates Drfit=false").unwrap_err().to_string().contains("did you mean Drift?"));
+        assert!(!parse("--feature-gates drift=false").unwrap().gates.drift);
     }
 
     #[test]
