@@ -244,6 +244,11 @@ impl Snapshot {
         &self.pods
     }
 
+    /// The pods that stand for CapacityBuffers' room.
+    pub fn chunks(&self) -> impl Iterator<Item = &Pod> {
+        self.buffers.values().flat_map(|buffer| buffer.pods())
+    }
+
     pub fn pods_on(&self, node: &str) -> &[Arc<Pod>] {
         self.pods_by_node.get(node).map_or(&[], Vec::as_slice)
     }

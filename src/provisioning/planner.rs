@@ -54,8 +54,7 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time) -> Provisioning
             launches_nothing(snapshot, settings, pod).map(|refusal| Unschedulable { pod: pod.key.clone(), refusal });
         refusal.map(|refused| unschedulable.extend((*need == Need::Pending).then_some(refused))).is_none()
     });
-    let buffers = snapshot.buffers.values().filter(|_| settings.gates.capacity_buffer);
-    needs.extend(buffers.flat_map(|buffer| buffer.pods()).map(|pod| (pod, Need::Headroom)));
+    needs.extend(snapshot.chunks().filter(|_| settings.gates.capacity_buffer).map(|pod| (pod, Need::Headroom)));
     let has_floor = snapshot.pools.values().any(|pool| pool.replicas.is_some() || pool.min_nodes > 0);
     if !has_floor && needs.iter().all(|(_, need)| *need == Need::Moving) {
         return Provisioning { unschedulable, ..Provisioning::default() };
@@ -113,9 +112,11 @@ pub fn plan(snapshot: &Snapshot, settings: &Settings, now: Time) -> Provisioning
 
 /// A true lower bound on what any launches for the same pods would cost. It takes a search of its own.
 pub fn lower_bound(snapshot: &Snapshot, settings: &Settings, now: Time, launches: &[Launch]) -> Price {
-    let pods = launches.iter().flat_map(|launch| &launch.pods).filter_map(|key| snapshot.pods().get(key));
+    let chunks: BTreeMap<&ObjectKey, &Pod> = snapshot.chunks().map(|chunk| (&chunk.key, chunk)).collect();
+    let find = |key: &ObjectKey| snapshot.pods().get(key).map(|pod| &**pod).or_else(|| chunks.get(key).copied());
+    let pods = launches.iter().flat_map(|launch| &launch.pods).filter_map(find);
     let price = launches.iter().map(|launch| launch.price).sum();
-    if launches.is_empty() { price } else { fleet_bound(snapshot, settings, now, pods.map(|pod| &**pod), Effort::Full) }
+    if launches.is_empty() { price } else { fleet_bound(snapshot, settings, now, pods, Effort::Full) }
 }
 
 fn launches_nothing(snapshot: &Snapshot, settings: &Settings, pod: &Pod) -> Option<Refusal> {

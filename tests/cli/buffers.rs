@@ -52,6 +52,23 @@ fn real_pods_come_first_under_a_limit() {
 }
 
 #[test]
+fn chunks_count_in_the_bound_and_can_be_explained() {
+    let scenario = Scenario::new(
+        node_pool("p", "limits: {nodes: 2}") + &node("a", "p", "small", "", "") + &chunks("replicas: 99"),
+    );
+    let plan = scenario.plan();
+    let cost = |field: &str| plan["cost"][field].as_f64().unwrap();
+    assert!(cost("lowerBound") > 0.0 && cost("lowerBound") <= cost("launch"), "{plan}");
+    let explain = |pod: &Value| scenario.ask(&format!("explain pod {} -o json", pod.as_str().unwrap())).json();
+    assert_eq!(explain(&plan["launch"][0]["pods"][0])["code"], "Launch");
+    assert_eq!(explain(&plan["unschedulable"][0]["pod"])["code"], "LimitReached");
+
+    let roomy = Scenario::new(node_pool("p", "") + &node("a", "p", "small", "", "") + &chunks("replicas: 1"));
+    let answer = roomy.ask("explain pod buffer:b-0 -o json").json();
+    assert_eq!((&answer["code"], &answer["node"]), (&json!("Existing"), &json!("a")));
+}
+
+#[test]
 fn a_node_that_holds_chunks_is_not_empty() {
     let nodes = node("a", "p", "small", "", "") + &node("b", "p", "small", "", "");
     let pool = node_pool("p", "disruption: {consolidationPolicy: WhenEmpty, budgets: [{nodes: 100%}]}");

@@ -50,6 +50,13 @@ fn the_table_shows_launches_and_gives_each_refusal_once() {
 }
 
 #[test]
+fn nodes_for_no_pod_are_shown_without_a_bound() {
+    let text = Scenario::new(node_pool("fixed", "replicas: 2")).ask("plan").text();
+    assert_contains(&text, "Launch 2 nodes for 0 pods");
+    assert!(!text.contains("no plan can cost less"), "{text}");
+}
+
+#[test]
 fn the_built_in_catalogue_serves_when_none_is_named() {
     let scenario = Scenario::new(node_pool("default", "") + &deployment("train", 1, "nvidia.com/gpu: 1", ""));
     let plan = scenario.run("plan -f cluster.yaml -o json").json();
@@ -168,7 +175,9 @@ fn an_edit_saves_nothing_on_a_node_that_it_cannot_replace_and_has_no_cost_withou
     assert_eq!(edit("true")["costAfter"], 0.36);
     assert_eq!([&edit("false")["held"], &edit("false")["costAfter"]], [&json!([]), &json!(0.1)]);
 
-    let unpriced = running("false").file("catalog.csv", "name,cpu,memory,price\nother,2,8Gi,0.1\n");
+    let labels = "labels: {karpenter.sh/nodepool: default, node.kubernetes.io/instance-type: unlisted}";
+    let unlisted = object("v1", "Node", "n1", labels, "status: {allocatable: {cpu: 2, memory: 8Gi, pods: 10}}");
+    let unpriced = running("false").file("running.yaml", node_pool("default", "") + &unlisted);
     assert_contains(
         &unpriced.ask("plan --base running.yaml").stdout,
         "cost is unknown: the catalogue has no price for 1 node",

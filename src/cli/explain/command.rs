@@ -63,9 +63,10 @@ impl ExplainArgs {
             Subject::Pod { name, namespace, question } => {
                 let (namespace, name) = name.split_once('/').unwrap_or((&namespace, &name));
                 let (key, input) = (ObjectKey::new(namespace, name), question.input.load()?);
-                let pods = input.snapshot.pods();
-                let answer =
-                    pod::Answer::of(&input, pods.get(&key).ok_or_else(|| not_found("pod", &key, pods.keys()))?);
+                let chunks = || input.snapshot.chunks().filter(|_| input.settings.gates.capacity_buffer);
+                let pods = || input.snapshot.pods().values().map(|pod| &**pod).chain(chunks());
+                let missing = || not_found("pod", &key, pods().map(|pod| &pod.key));
+                let answer = pod::Answer::of(&input, pods().find(|pod| pod.key == key).ok_or_else(missing)?);
                 match question.output {
                     Format::Json => output::print_json(&answer)?,
                     Format::Text => output::print(|out| answer.write(out))?,

@@ -8,8 +8,8 @@ use serde::Serialize;
 use crate::cli::input::Input;
 use crate::cli::output::{HEADING, Plain, count, some_of, table};
 use crate::cli::plan::{FORMAT_VERSION, LaunchRow, Report};
-use crate::model::{Amount, ObjectKey, PODS, Phase, Pod, Profile, Symbol};
-use crate::provisioning::{self, Exclusion, PoolRefusal};
+use crate::model::{Amount, ObjectKey, Owner, PODS, Phase, Pod, Profile, Symbol};
+use crate::provisioning::{self, Exclusion, PoolRefusal, Provisioning};
 
 /// How many of the nodes that fit the text lists.
 const NODES_SHOWN: usize = 5;
@@ -66,7 +66,7 @@ impl Answer {
             nodes: Vec::new(),
         };
         if pod.is_movable() {
-            answer.add_plan(Report::of_provisioning(&provisioning::plan(snapshot, settings, *now)));
+            answer.add_plan(&provisioning::plan(snapshot, settings, *now));
             let inquiry = provisioning::inquire(snapshot, settings, *now, pod);
             answer.pools = inquiry.pools.into_iter().map(pool_row).collect();
             answer.nodes = inquiry.nodes.into_iter().map(node_row).collect();
@@ -74,7 +74,11 @@ impl Answer {
         answer
     }
 
-    fn add_plan(&mut self, plan: Report) {
+    fn add_plan(&mut self, provisioning: &Provisioning) {
+        let plan = Report::of_provisioning(provisioning);
+        let existing = plan.existing.iter().find(|row| row.pods.contains(&self.pod)).map(|row| &row.node);
+        let room =
+            existing.or_else(|| provisioning.buffers.values().find_map(|room| room.on_nodes.get(&self.pod))).cloned();
         if let Some(launch) = plan.launch.into_iter().find(|launch| launch.pods.contains(&self.pod)) {
             let LaunchRow { node_pool, instance_type, capacity_type, price, .. } = &launch;
             let zone = launch.zone.iter().map(|zone| format!(" in {zone}")).collect::<String>();
@@ -84,9 +88,9 @@ impl Answer {
                  hour, for {pods} in all."
             );
             (self.code, self.launch) = ("Launch", Some(launch));
-        } else if let Some(row) = plan.existing.into_iter().find(|row| row.pods.contains(&self.pod)) {
-            self.reason = format!("There is room for it on {}, so nothing is launched.", row.node);
-            (self.code, self.node) = ("Existing", Some(row.node));
+        } else if let Some(node) = room {
+            self.reason = format!("There is room for it on {node}, so nothing is launched.");
+            (self.code, self.node) = ("Existing", Some(node));
         } else if let Some(row) = plan.unschedulable.into_iter().find(|row| row.pod == self.pod) {
             (self.code, self.reason) = (row.code, row.reason);
         }
@@ -136,6 +140,7 @@ fn standing(pod: &Pod) -> (&'static str, String) {
         (_, Phase::Finished) => ("Finished", "It has finished, and takes no room.".into()),
         _ if pod.deleted.is_some() => ("Terminating", "It is being deleted.".into()),
         _ if pod.belongs_to_node() => ("DaemonSet", "It belongs to its node, and never causes a launch.".into()),
+        _ if matches!(pod.owner, Owner::Buffer(_)) => ("Existing", "It waits for a node that is on its way.".into()),
         (Some(node), _) => ("Bound", format!("It is on {node}. What follows is where it could go if it were evicted.")),
         (None, Phase::Preempting) => ("Preempting", "The scheduler is evicting other pods to make room for it.".into()),
         (None, _) => ("Gated", "Nothing is launched for it until its scheduling gates are removed.".into()),

@@ -16,7 +16,11 @@ pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
         let pods = count(report.launch.iter().map(|launch| launch.pods.len()).sum(), "pod");
         let (nodes, cost) = (count(report.launch.len(), "node"), &report.cost);
         write!(out, "{HEADING}Launch {nodes} for {pods}: {} an hour{HEADING:#}", cost.launch)?;
-        writeln!(out, " (no plan can cost less than {})", cost.lower_bound)?;
+        // Nodes that only fill a pool up to its count have no pods to take a bound from.
+        if cost.lower_bound > Price::ZERO {
+            write!(out, " (no plan can cost less than {})", cost.lower_bound)?;
+        }
+        writeln!(out)?;
         table(
             out,
             ["NAME", "POOL", "TYPE", "ZONE", "CAPACITY", "PRICE", "PODS"],
