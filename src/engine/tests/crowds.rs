@@ -39,6 +39,22 @@ fn machines_that_never_get_a_node_go_with_the_rest() {
 }
 
 #[test]
+fn a_node_that_joins_after_its_claim_and_machine_went_goes_once_it_is_silent() {
+    let mut world = World::running(&large_pods(1), |_| {});
+    let mut late = world.nodes().remove(0);
+    scale_to_zero(&mut world);
+    world.run_until(|world| world.claims().is_empty() && world.nodes().is_empty());
+    (late.created, late.finalizers) = (world.server.now, Default::default());
+    world.server.put_node(late);
+    world.run(600);
+    let mut late = world.nodes().remove(0);
+    late.conditions.set("Ready", Status::Unknown, "NodeStatusUnknown", "", world.server.now);
+    world.server.put_node(late);
+    world.run(30);
+    assert_eq!(world.nodes(), []);
+}
+
+#[test]
 fn a_second_machine_of_one_claim_goes_and_the_recorded_one_stays() {
     let mut world = World::running(&large_pods(3), |_| {});
     let (machines, nodes) = (world.server.machines.clone(), world.nodes());

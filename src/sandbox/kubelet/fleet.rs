@@ -51,6 +51,8 @@ pub struct Fleet {
     pub pods_by_node: BTreeMap<String, BTreeSet<ObjectKey>>,
     pub device_plugins: BTreeSet<ObjectKey>,
     pub drivers: BTreeSet<String>,
+    /// Machines that went before their Node was seen. Its registration may have been on its way.
+    died_joining: BTreeSet<String>,
     /// By kind, the objects that exist, and those of them that a list under way has not yet named.
     known: BTreeMap<String, (BTreeSet<ObjectKey>, BTreeSet<ObjectKey>)>,
     touched: BTreeSet<Subject>,
@@ -68,6 +70,7 @@ impl Fleet {
             pods_by_node: BTreeMap::new(),
             device_plugins: BTreeSet::new(),
             drivers: BTreeSet::new(),
+            died_joining: BTreeSet::new(),
             known: BTreeMap::new(),
             touched: BTreeSet::new(),
         }
@@ -142,8 +145,11 @@ impl Fleet {
         if let Some(machine) = machine {
             let (seen, registered) = old.map_or((now, false), |old| (old.seen, old.registered));
             self.machines.insert(name.clone(), Machine { spec: machine.spec, seen, registered });
+            self.died_joining.remove(&name);
         } else if let Some(host) = self.hosts.get_mut(&name) {
             host.died.get_or_insert(now);
+        } else if old.is_some_and(|old| old.seen + self.boot_time <= now) {
+            self.died_joining.insert(name.clone());
         }
         self.touch_host(&name);
     }
@@ -164,7 +170,7 @@ impl Fleet {
         let was = old.as_ref().map(|old| (old.node.uid(), old.node.status.is_true("Ready"), old.is_annotated()));
         let host = match old.filter(|old| old.node.uid() == node.uid()) {
             Some(old) => Host { node, ..old },
-            None => Host { node, seen: now, renewed: None, died: None },
+            None => Host { node, seen: now, renewed: None, died: self.died_joining.remove(&name).then_some(now) },
         };
         let is = (host.node.uid(), host.node.status.is_true("Ready"), host.is_annotated());
         self.hosts.insert(name.clone(), host);
@@ -220,5 +226,31 @@ impl Fleet {
     fn touch_all(&mut self) {
         self.touched.extend(self.machines.keys().cloned().map(Subject::Machine));
         self.touched.extend(self.hosts.keys().cloned().map(Subject::Node));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_dead_machines_node_falls_silent_whichever_watch_is_first() {
+        let machine = SimulatedMachine::new("a", Default::default());
+        let node = json!({"metadata": {"name": "a"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+        for is_node_first in [true, false] {
+            let (mut fleet, now) = (Fleet::new(Duration::ZERO, String::new()), Instant::now());
+            fleet.update(Update::Machine(Event::Apply(machine.clone())), now);
+            let mut updates = [
+                Update::Machine(Event::Delete(machine.clone())),
+                Update::Node(Event::Apply(serde_json::from_value(node.clone()).unwrap())),
+            ];
+            updates.rotate_left(usize::from(is_node_first));
+            updates.into_iter().for_each(|update| fleet.update(update, now));
+            let step = fleet.step(&Subject::Node("a".to_owned()), now + Duration::from_secs(60));
+            let Step::Write(Write::NodeStatus { patch, .. }) = step else { panic!("the Node stays Ready") };
+            assert_eq!(patch["status"]["conditions"][0]["status"], "Unknown");
+        }
     }
 }

@@ -9,7 +9,7 @@ const CLASS: &str = "karpenter.azure.com/v1beta1";
 
 #[test]
 fn drifted_nodes_are_named_and_rolled_without_loops() {
-    let stage = Stage::start(&["--failure-backoff=1h"]);
+    let stage = Stage::start(&["--failure-backoff=1h", "--garbage-collection-interval=5s"]);
     // Only a class says which image is current.
     stage.sandbox.apply(&object(CLASS, "AKSNodeClass", "default", "spec: {}"));
     stage.play(scenarios![
@@ -110,7 +110,9 @@ fn halts(scene: &Scene, nodes: &[String]) {
     scene.wait_for_obstacle("MoveBackoff", "born drifted");
     eventually_eq("the number of claims", nodes.len(), || scene.claims().len());
     scene.stays_calm();
-    assert_eq!((scene.node_names(), scene.launches()), (nodes.to_vec(), nodes.len() + 1));
+    // The replacement's machine may have registered a Node as it was deleted, which is left to garbage collection.
+    eventually_eq("the nodes", nodes.to_vec(), || scene.node_names());
+    assert_eq!(scene.launches(), nodes.len() + 1);
 }
 
 fn a_rollout_halts_when_replacements_are_born_drifted(scene: &Scene) {
