@@ -11,7 +11,7 @@ pub fn surplus_claims(snapshot: &Snapshot, settings: &Settings, now: Time) -> Ve
             .claims()
             .values()
             .map(|claim| &**claim)
-            .filter(|claim| claim.pool() == Some(&pool.name) && !claim.is_leaving())
+            .filter(|claim| claim.pool() == Some(&pool.name) && !claim.is_leaving() && !is_withdrawn(snapshot, claim))
             .collect();
         let extra = claims.len().saturating_sub(replicas as usize);
         claims.sort_by_cached_key(|claim| {
@@ -31,4 +31,11 @@ pub fn surplus_claims(snapshot: &Snapshot, settings: &Settings, now: Time) -> Ve
         surplus.extend(claims.into_iter().take(extra).map(|claim| claim.name.clone()));
     }
     surplus
+}
+
+/// A replacement that has not come up goes by itself once its move is given up. To count it until then would cost the
+/// pool the very node that was to stay.
+fn is_withdrawn(snapshot: &Snapshot, claim: &Claim) -> bool {
+    let stays = |name: &Symbol| snapshot.claims().get(name).is_some_and(|old| !old.is_leaving());
+    !claim.is_initialized() && claim.annotations.read::<Replaces>().is_some_and(|old| old.claims.iter().any(stays))
 }

@@ -147,6 +147,25 @@ fn a_replacement_that_is_late_is_withdrawn() {
 }
 
 #[test]
+fn a_static_pool_keeps_its_node_however_long_a_replacement_takes_to_withdraw() {
+    let mut world = World::running(&[], |pool| pool.replicas = Some(1));
+    let kept = world.claims()[0].name.clone();
+    world.options.policy.move_timeout = Span::minutes(2);
+    world.options.policy.failure_backoff = Span::hours(1);
+    world.restart();
+    world.nodes_join = false;
+    let (until, other) = (world.server.now + Span::minutes(3), kept.clone());
+    world.meddle(move |server, action| {
+        let is_slow = matches!(action, Action::DeleteClaim(claim) if claim.name != other) && server.now < until;
+        is_slow.then(|| Outcome::Failed("a webhook is down".into()))
+    });
+    world.drift();
+    world.run(400);
+    let names: Vec<_> = world.claims().into_iter().map(|claim| claim.name).collect();
+    assert_eq!((names, world.server.bought), (vec![kept], 2));
+}
+
+#[test]
 fn marks_that_belong_to_no_move_are_cleared() {
     let mut world = World::running(&[replica("web", 1500)], |_| {});
     let (mut claim, mut node) = (world.claims().remove(0), world.nodes().remove(0));
