@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::recount::overstated_budget;
 use super::turn::Turn;
 use super::{Action, DISRUPTABLE, EventReason, Finding};
 use crate::model::{Node, Pod, Protection, Span, Status, Time};
@@ -12,6 +13,9 @@ const STUCK_AFTER: Span = Span::minutes(1);
 
 /// The API server counts grace in whole seconds, and takes none to mean that the kubelet need not be waited for.
 const LEAST_GRACE: Span = Span::seconds(1);
+
+/// The pods that a budget counts run on other nodes, whose events do not wake this one.
+const RECOUNT_AFTER: Span = Span::seconds(2);
 
 /// How one node is drained.
 pub(super) struct Terms {
@@ -122,6 +126,14 @@ impl Turn<'_> {
             return;
         }
         let action = if terms.urgent { Some(Action::EvictPod(pod.clone())) } else { self.surge_or_evict(pod) };
+        if matches!(action, Some(Action::EvictPod(_)))
+            && !terms.urgent
+            && let Some(pdb) = overstated_budget(self.snapshot, pod)
+        {
+            self.reached(self.now + RECOUNT_AFTER);
+            let message = format!("Waiting for PodDisruptionBudget {pdb}, whose status counts pods that have stopped");
+            return self.tell_node(EventReason::FailedDraining, message);
+        }
         if let Some((action, retry)) = action.zip(self.progress.evictions.get_mut(&pod.uid)) {
             retry.send(action, self.now, &mut self.effects);
         }

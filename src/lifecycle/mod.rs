@@ -17,6 +17,7 @@ mod notice;
 mod policy;
 mod pool;
 mod progress;
+mod recount;
 mod registration;
 mod surge;
 mod survey;

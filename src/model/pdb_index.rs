@@ -188,7 +188,7 @@ mod tests {
     use crate::model::{Change, Operator, Phase, Requirement};
 
     fn pdb(rules: Vec<Requirement>, rule: Availability) -> Pdb {
-        Pdb { selector: Selector::All(rules), rule, allowed: None, always_allows_unhealthy: false }
+        Pdb { selector: Selector::All(rules), rule, allowed: None, required: None, always_allows_unhealthy: false }
     }
 
     /// What blocks the first of some pods, which are Ready or not, under all of the budgets.

@@ -97,6 +97,8 @@ pub struct Pdb {
     pub rule: Availability,
     /// `status.disruptionsAllowed`: 0 while the status is out of date, and `None` in a file that has no status.
     pub allowed: Option<u32>,
+    /// `status.desiredHealthy`.
+    pub required: Option<u32>,
     /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
     pub always_allows_unhealthy: bool,
 }
@@ -104,9 +106,14 @@ pub struct Pdb {
 impl Pdb {
     /// How many evictions the rule allows when `healthy` of `expected` pods are Ready.
     pub fn allows(&self, healthy: u32, expected: u32) -> u32 {
-        healthy.saturating_sub(match self.rule {
+        healthy.saturating_sub(self.requires(expected))
+    }
+
+    /// How many of `expected` pods the rule keeps Ready.
+    pub fn requires(&self, expected: u32) -> u32 {
+        match self.rule {
             Availability::MinAvailable(count) => count.of(expected),
             Availability::MaxUnavailable(count) => expected.saturating_sub(count.of(expected)),
-        })
+        }
     }
 }

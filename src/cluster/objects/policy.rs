@@ -26,6 +26,7 @@ slim! {
     struct PdbStatus {
         observed_generation: Option<i64>,
         disruptions_allowed: Option<i32>,
+        desired_healthy: Option<i32>,
         expected_pods: Option<i32>,
     }
 
@@ -90,7 +91,7 @@ impl PdbObject {
         if !is_whole {
             // What is missing may be the selector, so it covers its whole namespace.
             let selector = Selector::All(Vec::new());
-            return Pdb { selector, rule: none, allowed: Some(0), always_allows_unhealthy: false };
+            return Pdb { selector, rule: none, allowed: Some(0), required: None, always_allows_unhealthy: false };
         }
         let min_available = spec.min_available.map(|share| Availability::MinAvailable(share.0));
         let allowed = match status.disruptions_allowed {
@@ -108,6 +109,7 @@ impl PdbObject {
                 .or(min_available)
                 .unwrap_or(none),
             allowed,
+            required: status.desired_healthy.and_then(|count| count.try_into().ok()),
             always_allows_unhealthy: spec.unhealthy_pod_eviction_policy == Some(UnhealthyPolicy::AlwaysAllow),
         }
     }

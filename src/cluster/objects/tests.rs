@@ -133,6 +133,7 @@ fn a_budget_that_is_stale_or_unreadable_allows_nothing() {
             .allowed
     };
     assert_eq!((allowed(2), allowed(1), pdb("spec: {minAvailable: 1}").allowed), (Some(3), Some(0), None));
+    assert_eq!(pdb("status: {desiredHealthy: 2}").required, Some(2));
     let unreadable = pdb("spec: {selector: 7, maxUnavailable: 100%}, status: {disruptionsAllowed: 3}");
     assert!(unreadable.allowed == Some(0) && unreadable.selector.matches(&Labels::default()));
 }

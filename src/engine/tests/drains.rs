@@ -1,7 +1,8 @@
 use super::world::{World, replica};
 use crate::lifecycle::{Action, Cause, EventReason, Outcome};
 use crate::model::{
-    Change, Conditions, NodeLimit, Owner, Pod, Pool, Protection, Reason, Span, Status, Time, Wait, keys,
+    Availability, Change, Claim, Conditions, NodeLimit, ObjectKey, Owner, Pdb, Pod, PodCount, Pool, Protection, Reason,
+    Selector, Span, Status, Time, Wait, keys,
 };
 
 fn protected(workload: &str) -> Pod {
@@ -31,6 +32,44 @@ fn pods_leave_largest_first_and_protected_agents_and_critical_ones_after_them() 
     world.run(60);
     assert_eq!(world.evicted(), ["large", "small", "job", "logs", "dns"]);
     assert_eq!((world.server.bought, world.server.machines.len()), (2, 1));
+}
+
+#[test]
+fn no_eviction_relies_on_a_pod_that_only_the_budgets_status_takes_for_serving() {
+    type Mishap = fn(&mut World, Pod);
+    let mishaps: [(Mishap, usize); 5] = [
+        (|_, _| {}, 1),
+        (|world, pod| drop(world.server.put_pod(Pod { ready: false, ..pod })), 0),
+        (|world, pod| drop(world.server.store(Change::Pod(pod.key, None))), 0),
+        (|world, pod| drop(world.server.put_pod(Pod { node: Some("gone".into()), ..pod })), 0),
+        (
+            |world, pod| {
+                let mut claim = world.claims().into_iter().find(|claim| claim.status.node_name == pod.node).unwrap();
+                claim.status.conditions.set(Claim::INSTANCE_TERMINATING, Status::True, "", "", world.server.now);
+                world.server.put_claim(claim);
+            },
+            0,
+        ),
+    ];
+    for (mishap, evictions) in mishaps {
+        let mut world = World::running(&[replica("web", 7000), replica("twin", 7000)], |_| {});
+        let publish = |world: &mut World, required| {
+            let (selector, rule) = (Selector::All(Vec::new()), Availability::MinAvailable(PodCount::Count(required)));
+            let (allowed, required) = (Some(1), Some(required));
+            let pdb = Pdb { selector, rule, allowed, required, always_allows_unhealthy: false };
+            world.server.store(Change::Pdb(ObjectKey::new(world.pod("web").key.namespace, "both"), Some(pdb)));
+        };
+        publish(&mut world, 1);
+        let (web, twin) = (world.pod("web"), world.pod("twin"));
+        mishap(&mut world, twin);
+        let claim = world.claims().into_iter().find(|claim| claim.status.node_name == web.node).unwrap();
+        world.server.answer(&Action::DeleteClaim(claim.into()));
+        world.run(5);
+        assert_eq!(world.evicted().len(), evictions);
+        publish(&mut world, 0);
+        world.run(5);
+        assert_eq!(world.evicted(), ["web"]);
+    }
 }
 
 #[test]

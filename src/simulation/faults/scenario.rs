@@ -66,8 +66,13 @@ impl Scenario {
                 Some(Availability::MaxUnavailable(PodCount::Count(1))),
                 Some(Availability::MinAvailable(PodCount::Percent(50))),
             ]);
-            let pdb =
-                |rule| Pdb { selector: siblings(&pod.labels), rule, allowed: None, always_allows_unhealthy: false };
+            let pdb = |rule| Pdb {
+                selector: siblings(&pod.labels),
+                rule,
+                allowed: None,
+                required: None,
+                always_allows_unhealthy: false,
+            };
             manifests.pdbs.extend(rule.map(|rule| (pod.key.clone(), pdb(rule))));
         }
         let mut options = Options { silent: dice.chance(0.7), ..Options::default() };

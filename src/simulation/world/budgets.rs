@@ -60,8 +60,9 @@ impl World {
         for key in std::mem::take(&mut self.budgets.touched) {
             let (Some(pdb), count) = (self.objects.pdbs.get(&key), self.budgets.count(&key)) else { continue };
             let allowed = Some(pdb.allows(count.healthy, count.expected));
-            if pdb.allowed != allowed {
-                self.publish(Change::Pdb(key, Some(Pdb { allowed, ..pdb.clone() })));
+            let required = Some(pdb.requires(count.expected));
+            if (pdb.allowed, pdb.required) != (allowed, required) {
+                self.publish(Change::Pdb(key, Some(Pdb { allowed, required, ..pdb.clone() })));
             }
         }
     }

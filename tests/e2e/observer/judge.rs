@@ -204,7 +204,8 @@ impl Judge {
             (self.ready(|other| covers(pdb, other)) as u64) < least.unwrap_or(0)
         });
         if let Some(pdb) = broken {
-            self.breach(&pool, Rule::Pdb, format!("{} left too few for {}", name(pod), name(pdb)));
+            let detail = format!("{} left too few for {} at {seen}: {}", name(pod), name(pdb), pdb["status"]);
+            self.breach(&pool, Rule::Pdb, detail);
         }
         let app = label(pod, "app").to_owned();
         let ready = self.ready(|other| are_neighbours(pod, other) && label(other, "app") == app);
