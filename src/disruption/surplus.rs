@@ -1,6 +1,6 @@
 //! Which nodes a static pool gives up when it has more than its replicas.
 
-use crate::model::{Claim, Replaces, Settings, Snapshot, Symbol, Time, keys};
+use crate::model::{Claim, Intent, Replaces, Settings, Snapshot, Symbol, Time, keys};
 
 /// The claims to delete: the unlaunched first, then those with fewest pods, and the protected last.
 pub fn surplus_claims(snapshot: &Snapshot, settings: &Settings, now: Time) -> Vec<Symbol> {
@@ -11,7 +11,9 @@ pub fn surplus_claims(snapshot: &Snapshot, settings: &Settings, now: Time) -> Ve
             .claims()
             .values()
             .map(|claim| &**claim)
-            .filter(|claim| claim.pool() == Some(&pool.name) && !claim.is_leaving() && !is_withdrawn(snapshot, claim))
+            .filter(|claim| {
+                claim.pool() == Some(&pool.name) && !claim.is_leaving() && !has_lost_its_move(snapshot, claim)
+            })
             .collect();
         let extra = claims.len().saturating_sub(replicas as usize);
         claims.sort_by_cached_key(|claim| {
@@ -33,9 +35,12 @@ pub fn surplus_claims(snapshot: &Snapshot, settings: &Settings, now: Time) -> Ve
     surplus
 }
 
-/// A replacement that has not come up goes by itself once its move is given up. To count it until then would cost the
-/// pool the very node that was to stay.
-fn is_withdrawn(snapshot: &Snapshot, claim: &Claim) -> bool {
-    let stays = |name: &Symbol| snapshot.claims().get(name).is_some_and(|old| !old.is_leaving());
-    !claim.is_initialized() && claim.annotations.read::<Replaces>().is_some_and(|old| old.claims.iter().any(stays))
+/// A replacement that has not come up is withdrawn once its move is over. To count it until it has gone would cost the
+/// pool a node that was to stay.
+fn has_lost_its_move(snapshot: &Snapshot, claim: &Claim) -> bool {
+    let Some(replaces) = claim.annotations.read::<Replaces>().filter(|_| !claim.is_initialized()) else { return false };
+    let is_moved = |old: &Claim| {
+        old.is_leaving() && old.annotations.read::<Intent>().is_some_and(|own| own.id == replaces.move_id)
+    };
+    !replaces.claims.iter().filter_map(|name| snapshot.claims().get(name)).any(|old| is_moved(old))
 }

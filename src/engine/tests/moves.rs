@@ -147,22 +147,25 @@ fn a_replacement_that_is_late_is_withdrawn() {
 }
 
 #[test]
-fn a_static_pool_keeps_its_node_however_long_a_replacement_takes_to_withdraw() {
-    let mut world = World::running(&[], |pool| pool.replicas = Some(1));
-    let kept = world.claims()[0].name.clone();
-    world.options.policy.move_timeout = Span::minutes(2);
-    world.options.policy.failure_backoff = Span::hours(1);
-    world.restart();
-    world.nodes_join = false;
-    let (until, other) = (world.server.now + Span::minutes(3), kept.clone());
-    world.meddle(move |server, action| {
-        let is_slow = matches!(action, Action::DeleteClaim(claim) if claim.name != other) && server.now < until;
-        is_slow.then(|| Outcome::Failed("a webhook is down".into()))
-    });
-    world.drift();
-    world.run(400);
-    let names: Vec<_> = world.claims().into_iter().map(|claim| claim.name).collect();
-    assert_eq!((names, world.server.bought), (vec![kept], 2));
+fn a_static_pool_keeps_its_nodes_however_long_failed_replacements_take_to_withdraw() {
+    for replicas in [1, 2] {
+        let mut world = World::running(&[], |pool| pool.replicas = Some(replicas));
+        let names = |world: &World| world.claims().into_iter().map(|claim| claim.name).collect::<Vec<_>>();
+        let kept = names(&world);
+        world.options.policy.move_timeout = Span::minutes(2);
+        world.restart();
+        world.nodes_join = false;
+        let old = kept.clone();
+        world.meddle(move |_, action| {
+            let is_stuck = matches!(action, Action::DeleteClaim(claim) if !old.contains(&claim.name));
+            is_stuck.then(|| Outcome::Failed("a webhook is down".into()))
+        });
+        world.drift();
+        world.run(400);
+        let left = names(&world);
+        assert!(kept.iter().all(|name| left.contains(name)), "{left:?} lacks some of {kept:?}");
+        assert_eq!(world.server.bought, kept.len() + 2, "one replacement for each of two tries");
+    }
 }
 
 #[test]
