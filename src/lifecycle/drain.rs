@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::recount::overstated_budget;
+use super::recount::Recount;
 use super::turn::Turn;
 use super::{Action, DISRUPTABLE, EventReason, Finding};
 use crate::model::{Node, Pod, Protection, Span, Status, Time};
@@ -34,10 +34,13 @@ impl Turn<'_> {
         // The scheduler places successors as they come, and the small ones fit around the large.
         pods.sort_by_key(|pod| Reverse((pod.class.requests.cpu, pod.class.requests.memory)));
         let current = pods.iter().map(|pod| self.wave(pod, terms)).min();
+        let mut recount = Recount::default();
         for pod in &pods {
             match terms.deadline {
                 Some(deadline) if self.must_be_cut_short(pod, deadline) => self.delete_pod(pod, deadline),
-                _ if pod.deleted.is_none() && Some(self.wave(pod, terms)) == current => self.evict(pod, node, terms),
+                _ if pod.deleted.is_none() && Some(self.wave(pod, terms)) == current => {
+                    self.evict(pod, node, terms, &mut recount)
+                }
                 _ => {}
             }
         }
@@ -115,7 +118,7 @@ impl Turn<'_> {
         }
     }
 
-    fn evict(&mut self, pod: &Arc<Pod>, node: &Node, terms: &Terms) {
+    fn evict(&mut self, pod: &Arc<Pod>, node: &Node, terms: &Terms, recount: &mut Recount) {
         if terms.waits_for_protected && pod.is_protected(self.now) {
             if let Protection::Until(end) = pod.protection {
                 self.reached(end);
@@ -128,7 +131,7 @@ impl Turn<'_> {
         let action = if terms.urgent { Some(Action::EvictPod(pod.clone())) } else { self.surge_or_evict(pod) };
         if matches!(action, Some(Action::EvictPod(_)))
             && !terms.urgent
-            && let Some(pdb) = overstated_budget(self.snapshot, pod)
+            && let Some(pdb) = recount.overstated_budget(self.snapshot, pod)
         {
             self.reached(self.now + RECOUNT_AFTER);
             let message = format!("Waiting for PodDisruptionBudget {pdb}, whose status counts pods that have stopped");

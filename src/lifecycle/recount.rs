@@ -3,34 +3,47 @@
 //! The Eviction API goes by the status alone. That lags the pods, and counts one whose machine has gone as Ready until
 //! Kubernetes collects it, which takes up to a minute.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{Claim, ObjectKey, Pdb, Pod, Snapshot};
+use super::termination::is_stopping;
+use crate::model::{ObjectKey, Pdb, Pod, Snapshot};
 
-/// A budget whose status would let the pod be evicted on the strength of pods that do not serve.
-pub fn overstated_budget<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Option<&'a ObjectKey> {
-    let namespace = &pod.key.namespace;
-    let start = ObjectKey::new(namespace.clone(), "");
-    let is_overstated = |pdb: &Pdb| {
-        let Some((required, allowed)) = pdb.required.zip(pdb.allowed.filter(|allowed| *allowed > 0)) else {
-            return false;
-        };
-        let counted = required.saturating_add(allowed) as usize;
-        let counts = |other: &&Arc<Pod>| {
-            other.key.namespace == *namespace && pdb.selector.matches(&other.labels) && serves(snapshot, other)
-        };
-        // Its own controller's pods are nearly always enough, and spare a sweep of the namespace.
-        let near = snapshot.tenancy().replicas(namespace, &pod.owner).flat_map(|(node, _)| snapshot.pods_on(node));
-        let all = snapshot.pods().range(&start..).map(|(_, other)| other);
-        near.filter(counts).count() < counted
-            && all.take_while(|other| other.key.namespace == *namespace).filter(counts).count() < counted
-    };
-    let mut pdbs = snapshot.pdbs.range(&start..).take_while(|(key, _)| pod.ready && key.namespace == *namespace);
-    pdbs.find(|(_, pdb)| pdb.selector.matches(&pod.labels) && is_overstated(pdb)).map(|(key, _)| key)
+/// The verdicts of one turn, by budget.
+#[derive(Default)]
+pub struct Recount(BTreeMap<ObjectKey, bool>);
+
+impl Recount {
+    /// A budget whose status might let the pod be evicted on the strength of pods that do not serve.
+    pub fn overstated_budget<'a>(&mut self, snapshot: &'a Snapshot, pod: &Pod) -> Option<&'a ObjectKey> {
+        let namespace = &pod.key.namespace;
+        let pdbs = snapshot.pdbs.range(ObjectKey::new(namespace.clone(), "")..);
+        pdbs.take_while(|(key, _)| pod.ready && key.namespace == *namespace)
+            .filter(|(_, pdb)| pdb.selector.matches(&pod.labels))
+            .find(|(key, pdb)| *self.0.entry((*key).clone()).or_insert_with(|| is_overstated(snapshot, pdb, pod)))
+            .map(|(key, _)| key)
+    }
 }
 
-fn serves(snapshot: &Snapshot, pod: &Pod) -> bool {
-    let Some(node) = pod.node.as_ref().and_then(|name| snapshot.nodes().get(name)) else { return false };
-    let is_stopping = |claim: &Arc<Claim>| claim.status.conditions.is_true(Claim::INSTANCE_TERMINATING);
-    pod.ready && pod.is_active() && !snapshot.claim_of(node).is_some_and(is_stopping)
+fn is_overstated(snapshot: &Snapshot, pdb: &Pdb, pod: &Pod) -> bool {
+    let Some((required, allowed)) = pdb.required.zip(pdb.allowed) else { return false };
+    let namespace = &pod.key.namespace;
+    let seems_healthy = |other: &&Arc<Pod>| {
+        other.ready && other.is_active() && other.key.namespace == *namespace && pdb.selector.matches(&other.labels)
+    };
+    let has_machine = |other: &&Arc<Pod>| {
+        let node = other.node.as_ref().and_then(|name| snapshot.nodes().get(name));
+        node.is_some_and(|node| snapshot.claim_of(node).is_none_or(|claim| !is_stopping(claim)))
+    };
+    // The pods beside its own controller's are nearly always enough, and spare a sweep of the namespace.
+    let near = snapshot.tenancy().replicas(namespace, &pod.owner).flat_map(|(node, _)| snapshot.pods_on(node));
+    if allowed == 0 {
+        // The API server refuses in its own words, unless the status has risen since the watch showed it.
+        return near.filter(seems_healthy).any(|other| !has_machine(&other));
+    }
+    let all = snapshot.pods().range(ObjectKey::new(namespace.clone(), "")..).map(|(_, other)| other);
+    let all = all.take_while(|other| other.key.namespace == *namespace);
+    let last = required.saturating_add(allowed - 1) as usize;
+    near.filter(seems_healthy).filter(has_machine).nth(last).is_none()
+        && all.filter(seems_healthy).filter(has_machine).nth(last).is_none()
 }

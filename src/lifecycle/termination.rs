@@ -10,6 +10,12 @@ use crate::model::{Claim, Deletion, Intent, MachineRef, Node, ObjectKey, Reason,
 const DRAINED: &str = "Drained";
 const VOLUMES_DETACHED: &str = "VolumesDetached";
 
+/// Whether the claim shows that its machine is being deleted, with whatever pods it still has.
+pub fn is_stopping(claim: &Claim) -> bool {
+    let holds = |kind| claim.status.conditions.is_true(kind);
+    holds(Claim::INSTANCE_TERMINATING) || (holds(DRAINED) && holds(VOLUMES_DETACHED))
+}
+
 impl Turn<'_> {
     pub fn terminate(&mut self, since: Time) {
         // A machine that is still being bought could not be deleted, and would outlive its claim.

@@ -36,39 +36,42 @@ fn pods_leave_largest_first_and_protected_agents_and_critical_ones_after_them() 
 
 #[test]
 fn no_eviction_relies_on_a_pod_that_only_the_budgets_status_takes_for_serving() {
+    fn mark(world: &mut World, pod: Pod, conditions: &[&str]) {
+        let mut claim = world.claims().into_iter().find(|claim| claim.status.node_name == pod.node).unwrap();
+        conditions.iter().for_each(|kind| claim.status.conditions.set(kind, Status::True, "", "", world.server.now));
+        world.server.put_claim(claim);
+    }
     type Mishap = fn(&mut World, Pod);
-    let mishaps: [(Mishap, usize); 5] = [
-        (|_, _| {}, 1),
-        (|world, pod| drop(world.server.put_pod(Pod { ready: false, ..pod })), 0),
-        (|world, pod| drop(world.server.store(Change::Pod(pod.key, None))), 0),
-        (|world, pod| drop(world.server.put_pod(Pod { node: Some("gone".into()), ..pod })), 0),
-        (
-            |world, pod| {
-                let mut claim = world.claims().into_iter().find(|claim| claim.status.node_name == pod.node).unwrap();
-                claim.status.conditions.set(Claim::INSTANCE_TERMINATING, Status::True, "", "", world.server.now);
-                world.server.put_claim(claim);
-            },
-            0,
-        ),
+    let loses_node: Mishap = |world, pod| drop(world.server.put_pod(Pod { node: Some("gone".into()), ..pod }));
+    // What befalls the other pod, how many evictions the status allows, and how many are asked for.
+    let cases: [(Mishap, u32, usize); 8] = [
+        (|_, _| {}, 1, 1),
+        (|_, _| {}, 0, 1),
+        (loses_node, 1, 0),
+        (loses_node, 0, 0),
+        (|world, pod| drop(world.server.put_pod(Pod { ready: false, ..pod })), 1, 0),
+        (|world, pod| drop(world.server.store(Change::Pod(pod.key, None))), 1, 0),
+        (|world, pod| mark(world, pod, &[Claim::INSTANCE_TERMINATING]), 1, 0),
+        (|world, pod| mark(world, pod, &["Drained", "VolumesDetached"]), 1, 0),
     ];
-    for (mishap, evictions) in mishaps {
-        let mut world = World::running(&[replica("web", 7000), replica("twin", 7000)], |_| {});
-        let publish = |world: &mut World, required| {
+    for (case, (mishap, allowed, evictions)) in cases.into_iter().enumerate() {
+        let mut world = World::running(&[replica("web", 7000), replica("web", 7000)], |_| {});
+        let pods: Vec<Pod> = world.server.objects.pods().values().map(|pod| Pod::clone(pod)).collect();
+        let publish = |world: &mut World, required, allowed| {
             let (selector, rule) = (Selector::All(Vec::new()), Availability::MinAvailable(PodCount::Count(required)));
-            let (allowed, required) = (Some(1), Some(required));
+            let (allowed, required) = (Some(allowed), Some(required));
             let pdb = Pdb { selector, rule, allowed, required, always_allows_unhealthy: false };
-            world.server.store(Change::Pdb(ObjectKey::new(world.pod("web").key.namespace, "both"), Some(pdb)));
+            world.server.store(Change::Pdb(ObjectKey::new(pods[0].key.namespace.clone(), "web"), Some(pdb)));
         };
-        publish(&mut world, 1);
-        let (web, twin) = (world.pod("web"), world.pod("twin"));
-        mishap(&mut world, twin);
-        let claim = world.claims().into_iter().find(|claim| claim.status.node_name == web.node).unwrap();
+        publish(&mut world, 1, allowed);
+        mishap(&mut world, pods[1].clone());
+        let claim = world.claims().into_iter().find(|claim| claim.status.node_name == pods[0].node).unwrap();
         world.server.answer(&Action::DeleteClaim(claim.into()));
         world.run(5);
-        assert_eq!(world.evicted().len(), evictions);
-        publish(&mut world, 0);
+        assert_eq!(world.evicted().len(), evictions, "case {case}");
+        publish(&mut world, 0, 1);
         world.run(5);
-        assert_eq!(world.evicted(), ["web"]);
+        assert_eq!(world.evicted(), ["web"], "case {case}");
     }
 }
 
