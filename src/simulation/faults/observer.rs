@@ -42,6 +42,8 @@ struct Moment {
     claims: BTreeMap<Symbol, (Symbol, bool)>,
     /// The workload and the UID of each pod that has no node, or one that is going.
     homeless: Vec<(Symbol, Symbol)>,
+    /// The same of each pod that is stopping, with its node.
+    stopping: Vec<(Symbol, Symbol, Symbol)>,
 }
 
 #[derive(Default)]
@@ -56,6 +58,10 @@ pub struct Observer {
 fn is_initialized(claim: &Claim, objects: &Snapshot) -> bool {
     claim.is_initialized()
         || objects.nodes().get(&claim.name).is_some_and(|node| node.labels.is_true(keys::INITIALIZED))
+}
+
+fn is_going(node: &Symbol, objects: &Snapshot) -> bool {
+    objects.claims().get(node).is_none_or(|claim| claim.deleted.is_some())
 }
 
 fn disruption_of(claim: &Claim) -> Option<&Symbol> {
@@ -78,7 +84,12 @@ impl Observer {
     /// To be called whenever anything has changed.
     pub fn look(&mut self, world: &World) {
         let (now, objects) = (world.now(), world.objects());
-        let mut moment = Moment { pools: objects.pools.clone(), claims: BTreeMap::new(), homeless: Vec::new() };
+        let mut moment = Moment {
+            pools: objects.pools.clone(),
+            claims: BTreeMap::new(),
+            homeless: Vec::new(),
+            stopping: Vec::new(),
+        };
         for claim in objects.claims().values().filter(|claim| is_initialized(claim, objects)) {
             let serves = objects.nodes().get(&claim.name).is_some_and(|node| node.is_ready() && node.deleted.is_none());
             let is_out = !serves || claim.deleted.is_some() || disruption_of(claim).is_some();
@@ -86,9 +97,10 @@ impl Observer {
         }
         let mut protected = Vec::new();
         for pod in objects.pods().values() {
-            let is_going = |node: &Symbol| objects.claims().get(node).is_none_or(|claim| claim.deleted.is_some());
-            let is_homeless = pod.node.as_ref().is_none_or(is_going);
+            let is_homeless = pod.node.as_ref().is_none_or(|node| is_going(node, objects));
             moment.homeless.extend(is_homeless.then(|| (pod.workload.clone(), pod.uid.clone())));
+            let stops_on = pod.node.clone().filter(|_| pod.deleted.is_some());
+            moment.stopping.extend(stops_on.map(|node| (pod.workload.clone(), pod.uid.clone(), node)));
             protected
                 .extend(pod.node.clone().filter(|_| is_protected(pod, now)).map(|node| (node, Some(pod.uid.clone()))));
         }
@@ -207,8 +219,12 @@ impl Observer {
             let left = |own: &Arc<Claim>| Some(seats_left(*seats(own)?.0.get(workload)?, workload, &own.name, before));
             let seated: u32 = booting().filter_map(left).sum();
             // Each watch lags by itself, so the engine may see as homeless together pods that were so in turn.
-            let homeless = self.history.iter().flat_map(|(_, moment)| &moment.homeless);
-            homeless.filter(|(own, _)| own == workload).collect::<BTreeSet<_>>().len() > seated as usize
+            // It may also have seen a node begin to go, and not yet that a pod had left it.
+            let moments = || self.history.iter().map(|(_, moment)| moment);
+            let homeless = moments().flat_map(|moment| &moment.homeless).map(|(own, uid)| (own, uid));
+            let left = moments().flat_map(|moment| &moment.stopping).filter(|(_, _, node)| is_going(node, before));
+            let pods = homeless.chain(left.map(|(own, uid, _)| (own, uid)));
+            pods.filter(|(own, _)| *own == workload).collect::<BTreeSet<_>>().len() > seated as usize
         };
         let holds = wanted.is_empty() || wanted.keys().any(|workload| is_wanted(workload) || is_spread(workload));
         require(holds, Promise::BuyOnce, || format!("claim {} is for {wanted:?}, which have seats already", claim.name))
