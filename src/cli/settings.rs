@@ -14,7 +14,7 @@ pub struct SettingsArgs {
     /// What pods' preferred affinities and soft spreads may cost
     #[arg(long, env = "PREFERENCE_POLICY", value_name = "POLICY", default_value = "Apart", ignore_case = true)]
     preference_policy: Preferences,
-    /// The share of their pools' price that parting replicas may cost, under --preference-policy Apart
+    /// The share of the fleet's price that parting replicas may cost, under --preference-policy Apart
     #[arg(long, env = "APART_PREMIUM", value_name = "PERCENT", default_value = "5%", value_parser = percent)]
     apart_premium: f64,
     /// What happens when a pool's minValues cannot be met

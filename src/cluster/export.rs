@@ -77,7 +77,6 @@ pub fn item(document: &Document, registry: &Registry) -> Result<Option<Value>, P
 }
 
 fn cut_metadata(metadata: &mut Map<String, Value>, clouds: Clouds) {
-    metadata.remove("managedFields");
     if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
         annotations
             .retain(|key, _| clouds.is_provider_label(key) || ANNOTATIONS.iter().any(|start| key.starts_with(start)));
@@ -87,7 +86,7 @@ fn cut_metadata(metadata: &mut Map<String, Value>, clouds: Clouds) {
 /// Removes fields that say nothing, and cuts every template's metadata.
 /// An empty selector selects everything, and a volume's source tells by being there.
 fn drop_empty(fields: &mut Map<String, Value>, clouds: Clouds) {
-    const TELLING: [&str; 7] = [
+    const TELLING: [&str; 8] = [
         "selector",
         "deviceSelector",
         "labelSelector",
@@ -95,6 +94,7 @@ fn drop_empty(fields: &mut Map<String, Value>, clouds: Clouds) {
         "required",
         "requiredDuringSchedulingIgnoredDuringExecution",
         "ephemeral",
+        "f:nodeName",
     ];
     fields.retain(|name, value| match value {
         Value::Null => false,

@@ -1,7 +1,8 @@
 //! What a pod's controller would make in its place, where that is not a copy of the pod.
 
 use super::{
-    CPU, MEMORY, NamedRequests, ObjectKey, Owner, Pod, PodClass, PodRequests, Shared, Snapshot, Symbol, VolumeClaim,
+    CPU, MEMORY, NamedRequests, NodeTerm, ObjectKey, Owner, Pod, PodClass, PodRequests, Requirement, Shared, Snapshot,
+    Symbol, VolumeClaim,
 };
 
 /// The requests of a pod or of a pod template, container by container.
@@ -56,16 +57,22 @@ impl EphemeralVolume {
     }
 }
 
-impl Pod {
-    /// The kind and the name of the controller whose template may give the successor another size than this pod's.
-    pub fn resized_from(&self) -> Option<(&'static str, &Symbol)> {
-        match &self.owner {
-            _ if self.resized.is_none() || self.is_finished() => None,
-            Owner::ReplicaSet(name) => Some(("ReplicaSet", name)),
-            Owner::StatefulSet(name) => Some(("StatefulSet", name)),
-            Owner::Job(name) => Some(("Job", name)),
+impl Owner {
+    /// The kind and the name of a controller that makes the successor from a pod template.
+    pub fn with_template(&self) -> Option<(&'static str, &Symbol)> {
+        match self {
+            Self::ReplicaSet(name) => Some(("ReplicaSet", name)),
+            Self::StatefulSet(name) => Some(("StatefulSet", name)),
+            Self::Job(name) => Some(("Job", name)),
             _ => None,
         }
+    }
+}
+
+impl Pod {
+    /// The controller whose template may give the successor another size than this pod's.
+    pub fn resized_from(&self) -> Option<(&'static str, &Symbol)> {
+        self.owner.with_template().filter(|_| self.resized.is_some() && !self.is_finished())
     }
 
     /// Where that template is in [`Snapshot::owner_templates`].
@@ -104,6 +111,12 @@ impl Sizes {
 }
 
 impl PodClass {
+    /// For a template with a `nodeName`, whose pods go there whatever their affinity says.
+    pub fn tie_to(&mut self, node: &Symbol) {
+        let names = vec![Requirement::equals("metadata.name", node.clone())];
+        self.node_affinity = [NodeTerm { labels: Vec::new(), names }].into();
+    }
+
     /// Takes a new revision's rules on nodes. The old ones hold for other labels, since admission may have added them.
     fn revise(&mut self, new: &PodClass) {
         self.node_selector.retain(|old| new.node_selector.iter().all(|rule| rule.key != old.key));

@@ -53,9 +53,7 @@ pub fn part_replicas(
     if harm(&cheapest) == 0 {
         return cheapest;
     }
-    let pools: BTreeSet<_> = cheapest.launches.iter().map(|launch| &launch.pool).collect();
-    let running = snapshot.claims().values().filter(|claim| claim.pool().is_some_and(|pool| pools.contains(pool)));
-    let running: Price = running.filter_map(|claim| snapshot.price_of(claim)).sum();
+    let running: Price = snapshot.priced_claims().map(|(_, price)| price).sum();
     let premium = settings.apart_premium * (price(&cheapest) + running.as_f64());
     let (most, refused) = (price(&cheapest) + premium + 1e-9, cheapest.unschedulable.len());
     let within = |partings: &Partings, most: f64| {

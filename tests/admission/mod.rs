@@ -47,6 +47,13 @@ const CONTAINERS: &[(&str, &str)] = &[
     ("livenessProbe: {tcpSocket: {port: '80'}}", "tcpSocket.port"),
     ("livenessProbe: {tcpSocket: {port: 80}, successThreshold: 2}", "successThreshold"),
     ("volumeMounts: [{name: data, mountPath: /data}]", "volumeMounts[0].name"),
+    ("env: [{name: A, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]", ""),
+    ("env: [{name: A, valueFrom: {fieldRef: {fieldPath: spec.host}}}]", ""),
+    ("env: [{name: A, valueFrom: {fieldRef: {fieldPath: \"metadata.labels['app']\"}}}]", ""),
+    ("env: [{name: A, valueFrom: {fieldRef: {fieldPath: spec.node}}}]", "fieldPath"),
+    ("env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.labels}}}]", "fieldPath"),
+    ("env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}]", ""),
+    ("env: [{name: A, valueFrom: {resourceFieldRef: {resource: limit.cpu}}}]", "resource"),
     ("securityContext: {privileged: true, allowPrivilegeEscalation: false}", "allowPrivilegeEscalation"),
 ];
 
@@ -135,6 +142,22 @@ const OBJECTS: &[(&str, &str, &str)] = &[
     ),
     ("Pod", "containers: []", "containers"),
     ("Pod", "containers: [{name: Main, image: a}]", "containers[0].name"),
+    ("Pod", "POD, volumes: [{name: a, downwardAPI: {items: [{path: a, fieldRef: {fieldPath: metadata.labels}}]}}]", ""),
+    (
+        "Pod",
+        "POD, volumes: [{name: a, downwardAPI: {items: [{path: a, fieldRef: {fieldPath: spec.nodeName}}]}}]",
+        "fieldPath",
+    ),
+    ("PersistentVolume", "accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /a}", ""),
+    ("PersistentVolume", "accessModes: [ReadWriteOnce], hostPath: {path: /a}", "storage"),
+    ("PersistentVolume", "accessModes: [RWO], capacity: {storage: 1Gi}, hostPath: {path: /a}", "accessModes[0]"),
+    ("PersistentVolume", "accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}", "spec"),
+    ("PersistentVolume", "accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, local: {path: /a}", "nodeAffinity"),
+    (
+        "PersistentVolumeClaim",
+        "accessModes: [ReadWriteOnce, ReadWriteOncePod], resources: {requests: {storage: 1Gi}}",
+        "accessModes",
+    ),
     ("PodDisruptionBudget", "minAvailable: 50%, selector: {}", ""),
     ("PodDisruptionBudget", "minAvailable: 1, maxUnavailable: 1", "spec"),
     ("PodDisruptionBudget", "minAvailable: '1'", "minAvailable"),
@@ -168,7 +191,7 @@ pub fn cases() -> Vec<Case> {
         let version = match kind {
             "Job" | "CronJob" => "batch/v1",
             "PodDisruptionBudget" => "policy/v1",
-            "Pod" | "PersistentVolumeClaim" | "LimitRange" => "v1",
+            "Pod" | "PersistentVolume" | "PersistentVolumeClaim" | "LimitRange" => "v1",
             _ => "apps/v1",
         };
         let name = format!("case-{}", cases.len());

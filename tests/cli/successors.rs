@@ -68,6 +68,23 @@ fn a_pod_that_admission_has_sized_comes_back_as_it_is() {
     }
 }
 
+#[test]
+fn a_pod_whose_template_names_its_node_keeps_that_node() {
+    let written = |field| {
+        format!("managedFields: [{{manager: kube-controller-manager, fieldsV1: {{'f:spec': {{'f:{field}': {{}}}}}}}}]")
+    };
+    let named = controller("Deployment", "jvm", "cpu: 1").replace("containers:", "nodeName: a, containers:");
+    for pool in ["", "template: {metadata: {labels: {version: next}}}"] {
+        for cluster in [named.clone() + &jvm("ReplicaSet", "", SHRUNK), jvm("Job", &written("nodeName"), SHRUNK)] {
+            let scenario =
+                Scenario::new(node_pool("default", pool) + &node("a", "default", "medium", "", "") + &cluster);
+            let saved = Scenario::new(scenario.run("snapshot -f cluster.yaml -o yaml").text());
+            assert_eq!([blocked(&scenario.plan(), "a").0, blocked(&saved.plan(), "a").0], ["NoRoom"; 2], "{cluster}");
+        }
+        assert_eq!(moves(&plan(pool, &jvm("Job", &written("containers"), SHRUNK))).len(), 1);
+    }
+}
+
 const WAITS: &str = "volumeBindingMode: WaitForFirstConsumer";
 const IN_ZONE_A: &str = "{key: topology.kubernetes.io/zone, operator: In, values: [zone-a]}";
 const ON_NODE_A: &str = "{key: kubernetes.io/hostname, operator: In, values: [a]}";

@@ -54,3 +54,10 @@ fn a_lighter_pool_serves_where_pending_pods_would_go_there_too() {
     let beside_a_full_pool = loaded("a", "prepaid", "large", "7500m") + &loaded("b", "overflow", "medium", "1");
     assert_eq!(moves(&plan("weight: 50, limits: {cpu: 8}", &beside_a_full_pool)), ["Underutilized: b > small"]);
 }
+
+#[test]
+fn where_either_node_could_go_that_of_the_lighter_pool_does() {
+    let nodes = loaded("a", "prepaid", "large", "1") + &loaded("b", "overflow", "medium", "2500m");
+    assert_eq!(moves(&plan("weight: 10, limits: {cpu: 8}", &nodes)), ["Underutilized: a >"]);
+    assert_eq!(moves(&plan("weight: 50, limits: {cpu: 8}", &nodes)), ["Underutilized: b >"]);
+}

@@ -4,9 +4,6 @@ use super::field::{Field, check_unique};
 use crate::api::admission::Admission;
 use crate::api::names;
 
-pub const VARIABLE_SOURCES: [&str; 5] =
-    ["fieldRef", "resourceFieldRef", "configMapKeyRef", "secretKeyRef", "fileKeyRef"];
-
 pub fn check(container: &Field<'_>, found: &mut Admission) {
     let image = container.get("image");
     if !image.is_set() {

@@ -4,6 +4,7 @@
 //! written once for a type such as `LabelSelector`, and holds wherever that type stands.
 
 mod container;
+mod downward;
 mod field;
 mod metadata;
 mod placement;
@@ -11,6 +12,7 @@ mod pod;
 mod ranges;
 mod resources;
 mod schemas;
+mod storage;
 mod workload;
 
 use serde_json::Value;
@@ -36,7 +38,9 @@ pub(super) fn check(type_name: &str, value: &Value, path: &str, found: &mut Admi
         "Volume" => pod::check_volume(field, found),
         "Container" => container::check(field, found),
         "EnvVar" => container::check_variable(field, found),
-        "EnvVarSource" => field.needs_one_of(&container::VARIABLE_SOURCES, found),
+        "EnvVarSource" => downward::check_variable_source(field, found),
+        "DownwardAPIVolumeFile" => downward::check_file(field, found),
+        "ResourceFieldSelector" => downward::check_resource(field, found),
         "EnvFromSource" => field.needs_one_of(&["configMapRef", "secretRef"], found),
         "Probe" => field.needs_one_of(&["exec", "httpGet", "tcpSocket", "grpc"], found),
         "LifecycleHandler" => field.needs_one_of(&["exec", "httpGet", "tcpSocket", "sleep"], found),
@@ -57,7 +61,8 @@ pub(super) fn check(type_name: &str, value: &Value, path: &str, found: &mut Admi
         "JobSpec" => workload::check_job(field, found),
         "CronJobSpec" => workload::check_schedule(&field.get("schedule"), found),
         "PodDisruptionBudgetSpec" => workload::check_disruption_budget(field, found),
-        "PersistentVolumeClaimSpec" => workload::check_volume_claim(field, found),
+        "PersistentVolumeClaimSpec" => storage::check_claim(field, found),
+        "PersistentVolumeSpec" => storage::check_volume(field, found),
         _ => {}
     }
 }

@@ -19,6 +19,8 @@ const EFFECT: Range = OneOf(&["NoSchedule", "PreferNoSchedule", "NoExecute"]);
 const PROTOCOL: Range = OneOf(&["TCP", "UDP", "SCTP"]);
 const RESTART: Range = OneOf(&["Always", "OnFailure", "Never"]);
 const PREEMPTION: Range = OneOf(&["PreemptLowerPriority", "Never"]);
+const ACCESS_MODE: Range = OneOf(&["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"]);
+const VOLUME_MODE: Range = OneOf(&["Filesystem", "Block"]);
 const HOST_PATHS: [&str; 7] =
     ["DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"];
 
@@ -51,12 +53,11 @@ static RANGES: &[(&str, &[&str], Range)] = &[
     ("LabelSelectorRequirement", &["values"], Text(check_value)),
     ("NodeSelectorRequirement", &["key"], Text(check_key)),
     ("NodeSelectorRequirement", &["operator"], OneOf(&["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"])),
-    (
-        "PersistentVolumeClaimSpec",
-        &["accessModes"],
-        OneOf(&["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"]),
-    ),
-    ("PersistentVolumeClaimSpec", &["volumeMode"], OneOf(&["Filesystem", "Block"])),
+    ("PersistentVolumeClaimSpec", &["accessModes"], ACCESS_MODE),
+    ("PersistentVolumeClaimSpec", &["volumeMode"], VOLUME_MODE),
+    ("PersistentVolumeSpec", &["accessModes"], ACCESS_MODE),
+    ("PersistentVolumeSpec", &["persistentVolumeReclaimPolicy"], OneOf(&["Delete", "Recycle", "Retain"])),
+    ("PersistentVolumeSpec", &["volumeMode"], VOLUME_MODE),
     ("PodAffinityTerm", &["topologyKey"], Text(check_key)),
     ("PodAffinityTerm", &["namespaces"], Text(check_dns_label)),
     ("PodDisruptionBudgetSpec", &["unhealthyPodEvictionPolicy"], OneOf(&["IfHealthyBudget", "AlwaysAllow"])),

@@ -1,4 +1,4 @@
-//! Workloads, and the budgets, claims and priorities that go with them.
+//! Workloads, and the budgets and priorities that go with them.
 
 use serde_json::Value;
 
@@ -20,6 +20,7 @@ pub fn check_object(kind: &str, object: &Field<'_>, found: &mut Admission) {
         | "DaemonSet"
         | "Job"
         | "CronJob"
+        | "PersistentVolume"
         | "PersistentVolumeClaim"
             if !spec.is_set() =>
         {
@@ -141,15 +142,5 @@ pub fn check_disruption_budget(spec: &Field<'_>, found: &mut Admission) {
     }
     for share in &shares {
         check_share(share, 100, found);
-    }
-}
-
-pub fn check_volume_claim(spec: &Field<'_>, found: &mut Admission) {
-    let (modes, size) = (spec.get("accessModes"), spec.get("resources").get("requests").get("storage"));
-    if modes.is_empty_list() {
-        modes.omit("is required; write one such as ReadWriteOnce", found);
-    }
-    if !size.is_set() {
-        size.omit("is required", found);
     }
 }

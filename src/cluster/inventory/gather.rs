@@ -8,7 +8,7 @@ use super::stand_ins::{StandIns, Workload};
 use super::{catalogs, machines};
 use crate::api::Registry;
 use crate::cluster::objects::{DaemonSetObject, NamespaceObject, Object, PodObject, SnapshotInfo};
-use crate::cluster::{Document, Kind, Patches, Problem, buffers, owners};
+use crate::cluster::{Document, Patches, Problem, buffers};
 use crate::model::{
     Catalog, Change, Conditions, ObjectKey, Pool, PriceTable, Resolution, Snapshot, StorageClass, Symbol, Time, keys,
 };
@@ -298,20 +298,11 @@ impl Inventory {
     fn find_owner_templates(&mut self) {
         let mut found = BTreeMap::new();
         for pod in self.snapshot.pods().values() {
-            let Some((key, (kind, name))) = pod.template_key().zip(owners::owner_of(pod)) else { continue };
-            // An input may hold a Deployment without its ReplicaSets, which have a hash after its name.
-            let deployment =
-                |own: &str| self.stand_ins.get(Kind::Deployment, &ObjectKey::new(name.namespace.clone(), own));
-            let of_deployment = || deployment(name.name.rsplit_once('-')?.0);
-            let owner = match self.stand_ins.get(kind, &name) {
-                None if kind == Kind::ReplicaSet => of_deployment().or_else(|| deployment(&name.name)),
-                owner => owner,
-            };
-            if let Some(owner) = owner {
-                found.insert(
-                    key,
-                    owner.object.owner_template(&name.namespace, owner.fault.is_none(), self.snapshot.clouds),
-                );
+            if let Some((key, owner)) =
+                pod.template_key().and_then(|key| Some((key, self.stand_ins.controller_of(pod)?)))
+            {
+                let (namespace, clouds) = (&pod.key.namespace, self.snapshot.clouds);
+                found.insert(key, owner.object.owner_template(namespace, owner.fault.is_none(), clouds));
             }
         }
         self.snapshot.owner_templates = found;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::admission::Admission;
 use crate::cluster::objects::WorkloadObject;
 use crate::cluster::{Kind, Origin, Problem};
-use crate::model::{Change, Labels, ObjectKey, Owner, Pod, Selector, Snapshot, Symbol};
+use crate::model::{Change, Labels, ObjectKey, Owner, Pod, PodClass, Selector, Shared, Snapshot, Symbol};
 
 /// Over six times the pods that Kubernetes supports in one cluster.
 const MAX_PODS: u64 = 1_000_000;
@@ -41,6 +41,35 @@ impl StandIns {
         self.workloads.get(&(kind, key.clone()))
     }
 
+    /// The pod's controller. An input may hold a Deployment without its ReplicaSets, which have a hash after its name.
+    pub fn controller_of(&self, pod: &Pod) -> Option<&Workload> {
+        let (kind, name) = pod.owner.with_template()?;
+        let get = |kind, name: &str| self.get(kind, &ObjectKey::new(pod.key.namespace.clone(), name));
+        let kind = Kind::FIXED.iter().copied().find(|own| own.name() == kind)?;
+        let deployment = || get(Kind::Deployment, name.rsplit_once('-')?.0);
+        match get(kind, name) {
+            None if kind == Kind::ReplicaSet => deployment().or_else(|| get(Kind::Deployment, name)),
+            owner => owner,
+        }
+    }
+
+    /// Ties to their node the pods whose controller's template has a `nodeName`. Most dumps lack the `managedFields`
+    /// by which a pod shows that itself.
+    fn tie_pods_to_named_nodes(&self, snapshot: &mut Snapshot) {
+        let named = |own: &Workload| own.object.spec.template.spec.node_name.clone().filter(|name| !name.is_empty());
+        if self.workloads.values().all(|own| named(own).is_none()) {
+            return;
+        }
+        let tied = |pod: &Arc<Pod>| {
+            let mut class = PodClass::clone(&pod.class);
+            class.tie_to(&named(self.controller_of(pod)?)?);
+            Some(Pod { class: Shared::new(class), ..Pod::clone(pod) }).filter(|tied| tied.class != pod.class)
+        };
+        for pod in snapshot.pods().values().filter_map(tied).collect::<Vec<_>>() {
+            snapshot.apply(Change::Pod(pod.key.clone(), Some(Arc::new(pod))));
+        }
+    }
+
     /// One pod of each workload that has one of the names, under the workload's key.
     pub fn lend(&mut self, names: &BTreeSet<Symbol>, snapshot: &Snapshot, admission: &Admission) -> Vec<Pod> {
         let named = self.workloads.iter().filter(|((_, key), _)| names.contains(&key.name));
@@ -60,6 +89,7 @@ impl StandIns {
                 snapshot.apply(Change::Pod(pod.key.clone(), None));
             }
         }
+        self.tie_pods_to_named_nodes(snapshot);
         let mut wanted = self.wanted(snapshot)?;
         // A StatefulSet's pods have these names for real, so they get them first.
         wanted.sort_by_key(|((kind, _), _)| *kind != Kind::StatefulSet);

@@ -1,5 +1,8 @@
 //! The metadata and the conditions that all kinds share.
 
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
 use super::fields::{Text, TextMap, Timestamp, time};
 use super::slim;
 use crate::model::{Condition, Status, Symbol, Time, Version};
@@ -15,6 +18,23 @@ slim! {
         pub annotations: TextMap,
         pub finalizers: Vec<Symbol>,
         pub owner_references: Vec<OwnerReference>,
+        #[serde(deserialize_with = "those_with_node_name")]
+        managed_fields: Vec<ManagedFields>,
+    }
+
+    struct ManagedFields {
+        manager: Symbol,
+        fields_v1: ManagedObject,
+    }
+
+    struct ManagedObject {
+        #[serde(rename = "f:spec")]
+        spec: ManagedSpec,
+    }
+
+    struct ManagedSpec {
+        #[serde(rename = "f:nodeName")]
+        node_name: Option<Map<String, Value>>,
     }
 
     pub struct OwnerReference {
@@ -35,7 +55,19 @@ slim! {
     }
 }
 
+fn those_with_node_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<ManagedFields>, D::Error> {
+    let all = Option::<Vec<ManagedFields>>::deserialize(deserializer)?;
+    let names_node =
+        |own: &ManagedFields| own.manager == "kube-controller-manager" && own.fields_v1.spec.node_name.is_some();
+    Ok(all.into_iter().flatten().filter(names_node).collect())
+}
+
 impl Metadata {
+    /// Whether its controller wrote `spec.nodeName`. A binding leaves that field without a manager.
+    pub fn was_made_with_node_name(&self) -> bool {
+        !self.managed_fields.is_empty()
+    }
+
     pub fn version(&self) -> Version {
         Version(self.resource_version.as_ref().and_then(|text| text.0.parse().ok()).unwrap_or(0))
     }

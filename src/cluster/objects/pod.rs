@@ -77,6 +77,11 @@ impl PodObject {
         let (labels, owner) = (metadata.labels.labels(), self.owner());
         let mut class = spec.class(&key.namespace, &labels, fault, clouds);
         let made_for = if matches!(owner, Owner::DaemonSet(_)) { untie(&mut class) } else { None };
+        if let Some(node) =
+            named(&spec.node_name).filter(|_| metadata.was_made_with_node_name() && owner.with_template().is_some())
+        {
+            class.tie_to(&node);
+        }
         let scheduled = self.condition("PodScheduled").filter(|condition| condition.is_true());
         let started = time(scheduled.and_then(|condition| condition.last_transition_time).or(status.start_time));
         let annotation = |key| metadata.annotations.get(key).map(|value| value.trim());

@@ -98,7 +98,7 @@ impl Consolidator<'_, '_> {
         })?;
         if joins {
             let savings = Price::hourly(gain);
-            gain -= self.payback.premium(&members);
+            gain -= self.payback.premium();
             if gain <= 0.0 {
                 return Err(Obstacle::KeptApart { savings });
             }

@@ -10,8 +10,8 @@ use super::{Consolidator, Group};
 use crate::model::Reason;
 
 impl Consolidator<'_, '_> {
-    /// The most waste for each eviction first. Pods are sent to the nodes in the opposite order, so that they land on
-    /// those that will stay longest.
+    /// The lightest pools first, and in each the most waste for each eviction. Pods are sent to the least wasteful nodes
+    /// first, which will stay longest.
     pub(super) fn rank(&mut self, mut eligible: Vec<usize>) -> Vec<usize> {
         let mut scores = vec![f64::MIN; self.relocator.layout.hosts().len()];
         let origins = &self.relocator.origins;
@@ -21,6 +21,7 @@ impl Consolidator<'_, '_> {
             scores[*host] = (candidate.price.unwrap_or_default().as_f64() - needed) / (1.0 + evictions(candidate));
         }
         eligible.sort_by(|a, b| scores[origins[*b].0].total_cmp(&scores[origins[*a].0]));
+        eligible.sort_by_key(|index| self.candidates[*index].pool.weight);
         self.relocator.free_room.order_by(|host| scores[host]);
         eligible
     }

@@ -95,6 +95,13 @@ enum Prospect {
     Priced(Estimate),
 }
 
+impl Prospect {
+    fn group(&self) -> &Group {
+        let (Self::Unpriced(group) | Self::Priced(Estimate { group, .. })) = self;
+        group
+    }
+}
+
 impl<'p, 'a> Consolidator<'p, 'a> {
     /// A group is priced only once no other could gain more.
     fn start_best_first(&mut self, ranked: &[usize]) {
@@ -110,13 +117,13 @@ impl<'p, 'a> Consolidator<'p, 'a> {
         }
         put_off.sort_by_key(Vec::len);
         queue.extend(put_off.into_iter().take(MOST_EXPLAINED).map(|group| (0.0, Prospect::Unpriced(group))));
-        // Of equal gains, that of the most wasteful node is taken first.
-        let place = |prospect: &Prospect| {
-            let (Prospect::Unpriced(group) | Prospect::Priced(Estimate { group, .. })) = prospect;
-            (group.len(), ranked.iter().position(|index| group.contains(index)))
+        // Lighter pools give up their nodes first. Of equal gains, that of the most wasteful node is taken first.
+        let candidates = self.candidates;
+        let weight = |own: &Prospect| own.group().iter().map(|index| candidates[*index].pool.weight).max();
+        let place = |own: &Prospect| (own.group().len(), ranked.iter().position(|index| own.group().contains(index)));
+        let order = |(a_gain, a): &(f64, Prospect), (b_gain, b): &(f64, Prospect)| {
+            weight(b).cmp(&weight(a)).then(a_gain.total_cmp(b_gain)).then_with(|| place(b).cmp(&place(a)))
         };
-        let order =
-            |a: &(f64, Prospect), b: &(f64, Prospect)| a.0.total_cmp(&b.0).then_with(|| place(&b.1).cmp(&place(&a.1)));
         queue.sort_by(order);
         while let Some((_, prospect)) = queue.pop() {
             match prospect {

@@ -52,9 +52,9 @@ impl<'a> Payback<'a> {
         group.iter().enumerate().filter(is_first).filter_map(|(_, own)| self.outlooks.get(&own.pool.name))
     }
 
-    /// What it is worth, each hour, that replicas in the group's pools are apart.
-    pub fn premium(&self, group: &[&Candidate<'_>]) -> f64 {
-        self.settings.apart_premium * self.outlooks_of(group).map(|own| own.price).sum::<f64>()
+    /// What it is worth, each hour, that replicas are apart.
+    pub fn premium(&self) -> f64 {
+        self.settings.apart_premium * self.outlooks.values().map(|own| own.price).sum::<f64>()
     }
 
     /// What the move gains each hour once its evictions and its overlap are paid for, spread over the time that it lasts.

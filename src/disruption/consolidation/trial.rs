@@ -92,7 +92,7 @@ impl Consolidator<'_, '_> {
                 payback.gain(&members, least_price(floor, &relocator.layout, &members, &left))?;
             }
             let order = strategy.order(order.unwrap_or(&Order::new(Effort::Quick)));
-            let premium = if relocator.may_join { payback.premium(&members) } else { 0.0 };
+            let premium = if relocator.may_join { payback.premium() } else { 0.0 };
             let buy_and_replay = |relocator: &mut Relocator<'_>, order: &Order| {
                 let trial = relocator.buy(placed.clone(), &left, order)?;
                 let gain = payback.gain(&members, trial.purchase.price)? - premium;

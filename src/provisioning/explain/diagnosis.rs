@@ -110,27 +110,36 @@ impl<'a> Buyer<'a> {
         template: &NodeTemplate<'_>,
         kind: &PodKind<'_>,
     ) -> Result<OfferingSet, PoolRefusal> {
-        let mut permitted = template.catalog.everything();
-        narrow(&mut permitted, &template.catalog.everything(), |_| PoolRefusal::NoOffering(None))?;
-        for rule in template.pool_rules(self.settings) {
-            narrow(&mut permitted, &template.meeting([&rule]), |set| {
-                template.unknown_label(&rule, set).unwrap_or_else(|| PoolRefusal::NoOffering(Some(rule.clone())))
-            })?;
-        }
+        let permitted = self.by_pool_rules(template, template.catalog.everything())?;
         if let Some(taint) = kind.class.barring_taint(&template.pool.template.spec.taints) {
             return Err(PoolRefusal::Taint(taint.clone()));
         }
         let large_enough = holding(template, &permitted, kind);
         let mut set = by_pod_rules(layout, template, kind, permitted)?;
         narrow(&mut set, &large_enough, |set| {
-            let barred_by = by_pod_rules(layout, template, kind, large_enough.clone()).err();
-            match barred_by.filter(|_| !large_enough.is_clear()) {
+            let barred_by = if large_enough.is_clear() {
+                let on_sale = holding(template, &template.catalog.everything(), kind);
+                Some(on_sale).filter(|own| !own.is_clear()).and_then(|own| self.by_pool_rules(template, own).err())
+            } else {
+                by_pod_rules(layout, template, kind, large_enough.clone()).err()
+            };
+            match barred_by {
                 Some(PoolRefusal::VolumePlace { claims, .. }) => {
                     PoolRefusal::VolumePlace { claims, cause: VolumeReach::TooSmall }
                 }
                 barred_by => nearest_miss(template, set, &load([kind]), barred_by),
             }
         })?;
+        Ok(set)
+    }
+
+    fn by_pool_rules(&self, template: &NodeTemplate<'_>, mut set: OfferingSet) -> Result<OfferingSet, PoolRefusal> {
+        narrow(&mut set, &template.catalog.everything(), |_| PoolRefusal::NoOffering(None))?;
+        for rule in template.pool_rules(self.settings) {
+            narrow(&mut set, &template.meeting([&rule]), |set| {
+                template.unknown_label(&rule, set).unwrap_or_else(|| PoolRefusal::NoOffering(Some(rule.clone())))
+            })?;
+        }
         Ok(set)
     }
 

@@ -58,7 +58,7 @@ pub enum PoolRefusal {
         offers: i64,
         /// Some of the resource goes to DaemonSets.
         has_overhead: bool,
-        /// The pod's rule that keeps it from the pool's types that are large enough.
+        /// The rule, the pod's or the pool's, that keeps it from the types that are large enough.
         barred_by: Option<Box<Self>>,
     },
     /// No node that it could launch lies in a domain that the pod's spread or affinity allows.
@@ -149,8 +149,10 @@ impl PoolRefusal {
             Self::Devices(DeviceCause::Unknown) => (6, "DevicesUnknown"),
             Self::Devices(DeviceCause::TooFew) => (7, "InsufficientDevices"),
             Self::Devices(DeviceCause::Selector { .. }) => (8, "DeviceSelectorFails"),
-            Self::TooLarge { barred_by: None, .. } => (7, "InsufficientResources"),
-            Self::TooLarge { .. } => (8, "InsufficientResources"),
+            Self::TooLarge { barred_by: Some(rule), .. } if !matches!(**rule, Self::NoOffering(_)) => {
+                (8, "InsufficientResources")
+            }
+            Self::TooLarge { .. } => (7, "InsufficientResources"),
             Self::VolumePlace { cause: VolumeReach::TooSmall, .. } => (8, "VolumeTopology"),
             Self::Domain { failure, .. } => (Self::ONE_FIX_AWAY + 1, topology_code(failure)),
             Self::MinValues { .. } => (11, "MinValues"),
@@ -239,6 +241,9 @@ impl fmt::Display for PoolRefusal {
                 let left = if *has_overhead { " left after DaemonSets" } else { "" };
                 write!(f, "the pod requests {asked} {resource}, and the nearest type, {nearest}, has {offers}{left}")?;
                 match barred_by {
+                    Some(rule) if matches!(**rule, Self::NoOffering(_)) => {
+                        write!(f, "; among the types that are large enough, {rule}")
+                    }
                     Some(rule) => write!(f, "; among its types that are large enough, {rule}"),
                     None => Ok(()),
                 }
@@ -294,7 +299,7 @@ impl fmt::Display for DomainCause {
                 if *counted {
                     write!(
                         f,
-                        ", where no pool has a node for it, but the spread counts other nodes; give the pod a node affinity that leaves those out"
+                        ", where no pool has a node for it. The spread counts that domain for the nodes of other pods; give the pod a node affinity that leaves it out"
                     )?;
                 }
                 Ok(())

@@ -3,16 +3,29 @@
 //! kube-scheduler counts every zone that has a node. One that the spread's pods can never use, because their GPU is not
 //! sold there or their storage class excludes it, stays empty and caps all the others.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Offerings, Offers, nothing};
 use crate::model::{Pod, PodClass, Spread, Symbol, keys};
-use crate::scheduling::{HOST_KEY, Layout, PodKindId};
+use crate::provisioning::pending::PendingPod;
+use crate::scheduling::{CountsId, HOST_KEY, Layout, PodKindId};
 
 impl Offerings<'_> {
-    /// Sets `harmless`, once the spreads of the kinds in hand have been widened.
-    pub(super) fn avoid_unusable_domains(&mut self, layout: &mut Layout<'_>, kinds: &BTreeSet<PodKindId>) {
-        let mut harmful = self.harmful_to_running_pods(layout);
+    /// Sets `harmless`, once the spreads of the kinds in hand have been widened. Returns the offers that would leave none of
+    /// the replicas that there are now without a place, if some might.
+    pub(super) fn avoid_unusable_domains(
+        &mut self,
+        layout: &mut Layout<'_>,
+        kinds: &BTreeSet<PodKindId>,
+        pending: &[PendingPod<'_>],
+    ) -> Option<Offers> {
+        let (mut harmful, mut stranding) = (self.harmful_to_running_pods(layout), Vec::new());
+        let mut unbound = BTreeMap::<CountsId, u32>::new();
+        for own in pending.iter().filter(|own| own.pod.node.is_none()) {
+            for rule in &layout.kind(own.plain()).rules.spreads {
+                *unbound.entry(rule.counts).or_default() += 1;
+            }
+        }
         for &kind in kinds {
             let (class, rules) = (layout.kind(kind).class.clone(), layout.kind(kind).rules.spreads.clone());
             for (rule, spread) in rules.iter().zip(class.spreads.iter().filter(|spread| spread.hard)) {
@@ -20,18 +33,27 @@ impl Offerings<'_> {
                 if key == HOST_KEY || rule.launchable.is_empty() || rule.is_cap() {
                     continue;
                 }
+                let replicas =
+                    layout.topology().domain_counts[rule.counts].total() + unbound.get(&rule.counts).unwrap_or(&0);
+                let would_strand = replicas as usize > rule.max_skew as usize * layout.count_spread_domains(rule);
                 for &(domain, there) in self.domains(layout, key).iter() {
                     let is_new = |own| !layout.topology().has_domain(rule.counts, key, own);
                     if domain.is_some_and(|own| !rule.launchable.contains(&own) && is_new(own)) {
-                        harmful.push(self.counted_by(&class, spread, there));
+                        let counted = self.counted_by(&class, spread, there);
+                        harmful.push(counted);
+                        stranding.extend(would_strand.then_some(counted));
                     }
                 }
             }
         }
-        self.harmless = harmful.into_iter().reduce(|one, other| self.either(one, other)).map(|harmful| {
-            let rest = self.templates.iter().zip(self.sets(harmful)).map(|(own, set)| &own.catalog.everything() ^ set);
-            self.number(rest.collect())
-        });
+        self.harmless = self.all_but(harmful);
+        self.all_but(stranding)
+    }
+
+    fn all_but(&mut self, offers: Vec<Offers>) -> Option<Offers> {
+        let any = offers.into_iter().reduce(|one, other| self.either(one, other))?;
+        let rest = self.templates.iter().zip(self.sets(any)).map(|(own, set)| &own.catalog.everything() ^ set);
+        Some(self.number(rest.collect()))
     }
 
     /// Those of the offers that would strand no spread, if some might.

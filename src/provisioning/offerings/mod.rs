@@ -128,7 +128,12 @@ impl<'a> Offerings<'a> {
             }
             available.widen_spreads(layout, kind, dynamic);
         }
-        available.avoid_unusable_domains(layout, &kinds);
+        if let Some(safe) = available.avoid_unusable_domains(layout, &kinds, pending) {
+            let safe = available.both(safe, dynamic);
+            for &kind in &kinds {
+                available.narrow_spreads(layout, kind, safe);
+            }
+        }
         available
     }
 

@@ -24,9 +24,7 @@ impl Offerings<'_> {
             return;
         }
         let keys: Vec<KeyId> = counts.iter().map(|id| layout.topology().domain_counts[*id].key).collect();
-        let selected = self.for_kind(layout, kind);
-        let selected = self.both(selected, dynamic);
-        let usable = self.that_hold(selected, &load([layout.kind(kind)]));
+        let usable = self.usable(layout, kind, dynamic);
         let launchable: Vec<_> = keys.iter().map(|key| self.launchable(layout, *key, usable)).collect();
         let count_only = |layout: &mut Layout<'_>, is_kept: &dyn Fn(usize, DomainId) -> bool| {
             for (rule, domains) in launchable.iter().enumerate() {
@@ -70,6 +68,36 @@ impl Offerings<'_> {
             offers = self.both(offers, counted);
         }
         self.in_counted_domains.insert(kind, offers);
+    }
+
+    /// Makes the kind's spreads count only the new domains of the `safe` offers, if that leaves each enough to spread over.
+    /// A third zone for one workload is not worth another's pods staying pending.
+    pub(super) fn narrow_spreads(&mut self, layout: &mut Layout<'_>, kind: PodKindId, safe: Offers) {
+        if layout.kind(kind).rules.spreads.is_empty() {
+            return;
+        }
+        let usable = self.usable(layout, kind, safe);
+        let mut narrows = false;
+        for rule in layout.kind(kind).rules.spreads.clone() {
+            let key = layout.topology().domain_counts[rule.counts].key;
+            let left = self.launchable(layout, key, usable).len();
+            if left < rule.launchable.len() && !rule.is_cap() {
+                if left < rule.min_domains.max(2) as usize {
+                    return;
+                }
+                narrows = true;
+            }
+        }
+        if narrows {
+            self.in_counted_domains.remove(&kind);
+            self.widen_spreads(layout, kind, safe);
+        }
+    }
+
+    fn usable(&mut self, layout: &mut Layout<'_>, kind: PodKindId, offers: Offers) -> Offers {
+        let selected = self.for_kind(layout, kind);
+        let selected = self.both(selected, offers);
+        self.that_hold(selected, &load([layout.kind(kind)]))
     }
 
     /// Those of the offers that are in domains which the kind's spreads count.

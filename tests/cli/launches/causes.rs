@@ -51,6 +51,16 @@ fn what_keeps_a_pod_from_the_types_that_hold_it_is_named() {
 }
 
 #[test]
+fn the_requirement_that_keeps_a_pool_from_the_types_that_hold_the_pod_is_named() {
+    let reason = |key, values, requests| {
+        refusal(node_pool("default", &requiring(&rule(key, "In", values))) + &deployment("job", 1, requests, "")).1
+    };
+    assert_contains(&reason(ZONE, "zone-c", "nvidia.com/gpu: 1"), &format!("its requirement {ZONE} In [zone-c]"));
+    assert_contains(&reason(TYPE, "small", "cpu: 4"), &format!("its requirement {TYPE} In [small]"));
+    assert!(!reason(TYPE, "small", "cpu: 400").contains("requirement"));
+}
+
+#[test]
 fn disks_in_two_zones_are_both_named() {
     let disks = disk("log", "", &reaching(ZONE, "zone-a")) + &disk("data", "", &reaching(ZONE, "zone-c"));
     let (_, reason) = refusal(any_pool() + &disks + &deployment("db", 1, "cpu: 1", &mounting(&["log", "data"])));

@@ -115,6 +115,20 @@ fn replicas_that_wish_to_be_apart_are_parted_within_the_premium() {
 }
 
 #[test]
+fn the_premium_is_a_share_of_the_whole_fleet() {
+    let tainted = node_pool("batch", "template: {spec: {taints: [{key: batch, effect: NoSchedule}]}}");
+    let full = |nth| {
+        node(&format!("n{nth}"), "batch", "large", "", "")
+            + &pod_on(&format!("n{nth}"), &format!("job-{nth}"), "cpu: 8", "", "")
+    };
+    for (nodes, hosts) in [(0, 1), (8, 2)] {
+        let others = tainted.clone() + &(0..nodes).map(full).collect::<String>();
+        let plan = plan(any_pool() + &others + &deployment("web", 2, "cpu: 200m", &wishes("web")[0].0));
+        assert_eq!(distinct(plan.of("web", "name")), hosts);
+    }
+}
+
+#[test]
 fn a_wish_that_is_too_dear_is_named_and_costs_no_other_its_own() {
     let catalog =
         format!("{}gpu,2,8Gi,1.0,zone-a,2\n", NEARLY_FLAT.replace("zones\n", "zones,gpu\n").replace("-c\n", "-c,0\n"));

@@ -207,6 +207,19 @@ fn other_pods_open_no_zone_that_a_spread_cannot_use() {
 }
 
 #[test]
+fn a_spread_does_without_a_third_zone_where_that_would_strand_another() {
+    let plan = |gpus, more: &str| {
+        let web = deployment("web", 6, "cpu: 1", &spread("web", ZONE, more));
+        let infer = deployment("infer", gpus, "nvidia.com/gpu: 1", &spread("infer", ZONE, ""));
+        let plan = plan_with(any_pool() + &web + &infer, FEW_GPUS, "");
+        (counts(plan.of("web", "zone")), plan.codes().len())
+    };
+    assert_eq!(plan(4, ""), (vec![3, 3], 0));
+    assert_eq!(plan(2, ""), (vec![2, 2, 2], 0));
+    assert_eq!(plan(4, "minDomains: 3"), (vec![2, 2, 2], 2));
+}
+
+#[test]
 fn a_replacement_is_one_more_host_for_a_spread_whose_pod_had_found_free_room() {
     let spread = spread("web", HOST, HONOR);
     let mut manifests =
