@@ -62,10 +62,20 @@ impl Buyer<'_> {
         self.available.load(layout, kinds)
     }
 
-    /// A price for each of the pods, such that no new nodes for any of them cost less than their prices' sum.
-    pub fn least_prices(&mut self, layout: &Layout<'_>, pending: &[PendingPod<'_>]) -> Vec<f64> {
+    /// For each subset of the pods, a price for each pod, such that no new nodes for any in that subset cost less than
+    /// their prices' sum.
+    pub fn least_prices(
+        &mut self,
+        layout: &Layout<'_>,
+        pending: &[PendingPod<'_>],
+        subsets: &[Vec<bool>],
+    ) -> Vec<Vec<f64>> {
         let input = loosest_input(&mut self.available, layout, pending);
-        input.by_unit(packing::least_prices(&input.problem, Effort::Quick), pending.len())
+        let counts = |subset: &Vec<bool>| {
+            input.units.iter().map(|pods| pods.iter().filter(|pod| subset[**pod]).count() as u32).collect()
+        };
+        let prices = packing::least_prices_in_turn(input.problem.clone(), subsets.iter().map(counts));
+        prices.into_iter().map(|by_item| input.by_unit(by_item, pending.len())).collect()
     }
 }
 

@@ -4,12 +4,14 @@
 //! that subset's prices. So the run is cut into periods, each is priced once for the most pods of each class that it
 //! ever has, and those prices hold at every moment in it. Shorter periods give a higher bound; all give a true one.
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Results;
 use super::results::hours;
-use crate::model::{Pod, PodClass, Settings, Shared, Snapshot, Span, Time};
+use crate::model::{Learned, Pod, PodClass, Settings, Shared, Snapshot, Span, Time};
 use crate::provisioning::{Buyer, Need, prepare};
 use crate::scheduling::NodeScope;
 
@@ -19,6 +21,8 @@ const MOST_PRICED_PODS: usize = 1_000_000;
 /// Beyond so many periods the bound rises by a thousandth or less, so only small clusters get more, for so many pods.
 const USUAL_PERIODS: usize = 300;
 const PRICED_PODS: usize = 100_000;
+/// So many periods are priced one after another, each starting from the answer for the last.
+const PERIODS_IN_TURN: usize = 16;
 /// How many of one moment's changes are searched for the one that a change undoes.
 const UNDONE_WITHIN: usize = 256;
 
@@ -30,6 +34,9 @@ pub(super) struct Occupancy {
     places: FxHashMap<Shared<PodClass>, usize>,
     moments: Vec<Moment>,
 }
+
+/// A number of pods for each class, by its place.
+type Crowd = BTreeMap<usize, i64>;
 
 struct Moment {
     at: Span,
@@ -76,9 +83,10 @@ impl Occupancy {
             }
             most.into_iter().enumerate().filter(|(_, count)| *count > 0).collect()
         };
-        let crowds: Vec<Vec<(usize, i64)>> = self.moments.chunks(per_period).map(crowd).collect();
+        let crowds: Vec<Crowd> = self.moments.chunks(per_period).map(crowd).collect();
         let start = results.start;
-        let prices: Vec<_> = crowds.par_iter().map(|crowd| self.prices(crowd, market, settings, start)).collect();
+        let prices: Vec<_> =
+            crowds.par_chunks(PERIODS_IN_TURN).flat_map_iter(|own| self.prices(own, market, settings, start)).collect();
 
         counts.fill(0);
         for (index, moment) in self.moments.iter().enumerate() {
@@ -98,14 +106,28 @@ impl Occupancy {
         totals.max().unwrap_or(0) as usize
     }
 
-    /// The hourly price of one pod of each class in the crowd.
-    fn prices(&self, crowd: &[(usize, i64)], market: &Snapshot, settings: &Settings, now: Time) -> Vec<(usize, f64)> {
-        let pods = crowd.iter().flat_map(|(place, count)| (0..*count).map(|_| (&self.samples[*place], Need::Trial)));
-        let (mut layout, wants) =
-            prepare(market, crate::model::Learned::nothing(), settings, NodeScope::Cluster, pods.collect());
-        let prices = Buyer::new(&mut layout, &wants, settings, now).least_prices(&layout, &wants);
-        let by_place = wants.iter().zip(prices).map(|(want, price)| (self.places[&want.pod.class], price));
-        by_place.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
+    /// For each crowd, the hourly price of one pod of each class in it.
+    fn prices(&self, crowds: &[Crowd], market: &Snapshot, settings: &Settings, now: Time) -> Vec<BTreeMap<usize, f64>> {
+        let mut all = Crowd::new();
+        for (place, count) in crowds.iter().flatten() {
+            all.entry(*place).and_modify(|most| *most = (*most).max(*count)).or_insert(*count);
+        }
+        let pods = all.iter().flat_map(|(place, count)| (0..*count).map(|_| (&self.samples[*place], Need::Trial)));
+        let (mut layout, pending) = prepare(market, Learned::nothing(), settings, NodeScope::Cluster, pods.collect());
+        let places: Vec<usize> = pending.iter().map(|own| self.places[&own.pod.class]).collect();
+        let subset = |crowd: &Crowd| {
+            let mut left = crowd.clone();
+            let is_in = |place| {
+                left.get_mut(place).is_some_and(|count| {
+                    *count -= 1;
+                    *count >= 0
+                })
+            };
+            places.iter().map(is_in).collect()
+        };
+        let subsets: Vec<Vec<bool>> = crowds.iter().map(subset).collect();
+        let prices = Buyer::new(&mut layout, &pending, settings, now).least_prices(&layout, &pending, &subsets);
+        prices.into_iter().map(|by_pod| places.iter().copied().zip(by_pod).collect()).collect()
     }
 }
 

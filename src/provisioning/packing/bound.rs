@@ -4,7 +4,7 @@
 //! worth no more than any packing costs. The prices may come from anywhere; what makes the bound true is that they
 //! are scaled by a proven ceiling on every shape's knapsack, not by the best contents that a heuristic found.
 
-use super::problem::{Problem, Stock, fits};
+use super::problem::{Bin, Problem, Stock, fits};
 use super::{Effort, knapsack, relaxation};
 
 const ROUNDS: usize = 200;
@@ -17,11 +17,26 @@ const MARKS: [f64; 4] = [1.0, 1.02, 1.05, 1.1];
 /// The bound for the items that some shape holds. Quotas could only raise it, and are ignored.
 pub fn lower_bound(problem: &Problem, effort: Effort) -> f64 {
     let alone = |item: usize| problem.cheapest_shape(&[(item, 1)], &[]).map(|shape| problem.shapes[shape].price);
-    (0..problem.items.len()).filter_map(alone).fold(total(problem, &least_prices(problem, effort)), f64::max)
+    (0..problem.items.len())
+        .filter_map(alone)
+        .fold(total(problem, &least_prices(problem, effort, &mut Vec::new())), f64::max)
 }
 
-/// A price for a unit of each item, such that no bins for any of the units cost less than their prices' sum.
-pub fn least_prices(problem: &Problem, effort: Effort) -> Vec<f64> {
+/// For each set of counts, a price for a unit of each item, such that no bins for any of those units cost less than their
+/// prices' sum. Each search starts from the bins of the one before, so it is quick where the counts differ little.
+pub fn least_prices_in_turn(mut problem: Problem, all_counts: impl Iterator<Item = Vec<u32>>) -> Vec<Vec<f64>> {
+    let mut patterns = Vec::new();
+    let prices = |counts: Vec<u32>| {
+        for (item, count) in problem.items.iter_mut().zip(counts) {
+            item.count = count;
+        }
+        least_prices(&problem, Effort::Quick, &mut patterns)
+    };
+    all_counts.map(prices).collect()
+}
+
+/// `patterns` are bins to start from, and become those that the relaxation has used.
+fn least_prices(problem: &Problem, effort: Effort, patterns: &mut Vec<Bin>) -> Vec<f64> {
     let first = relaxation::resource_values(problem);
     let by_resources = certified(problem, &first, &[0.0], 0);
     if problem.units() == 1 {
@@ -30,11 +45,13 @@ pub fn least_prices(problem: &Problem, effort: Effort) -> Vec<f64> {
     let mut values = vec![0.0; first.len()];
     let parts = relaxation::parts(problem);
     let share = parts.len().max(1) * if effort == Effort::Full { 1 } else { 10 };
+    let known = std::mem::take(patterns);
     for part in &parts {
-        let relaxed = relaxation::relax(problem, part, &mut Vec::new(), &first, ROUNDS, &mut (STEPS / share));
+        let relaxed = relaxation::relax(problem, part, &mut known.clone(), &first, ROUNDS, &mut (STEPS / share));
         for (item, _) in &part.left {
             values[*item] = relaxed.values[*item];
         }
+        patterns.extend(relaxed.bins.into_iter().map(|(bin, _)| bin));
     }
     let by_patterns = certified(problem, &values, &MARKS, PROOF_STEPS / share);
     if total(problem, &by_patterns) > total(problem, &by_resources) { by_patterns } else { by_resources }

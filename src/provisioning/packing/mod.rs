@@ -19,7 +19,7 @@ mod unstack;
 
 use rayon::prelude::*;
 
-pub use bound::{least_prices, lower_bound, resource_prices};
+pub use bound::{least_prices_in_turn, lower_bound, resource_prices};
 use problem::{Bin, Stock};
 pub use problem::{Item, Problem, Shape};
 pub use spread::{Load, spread};
