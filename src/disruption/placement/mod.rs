@@ -387,7 +387,7 @@ impl<'a> Relocator<'a> {
     /// Replays the trial's pods, with those of the moves before it, in every order of arrival.
     pub fn verify(&mut self, trial: &Trial) -> Result<(), Obstacle> {
         self.check_claims_are_freed(&trial.placed)?;
-        self.attempt(false, |this| this.check_sharers_cannot_part(&trial.placed))?;
+        self.check_sharers_cannot_part(&trial.placed)?;
         self.check_partners_can_leave(&trial.placed)?;
         let pods: Vec<Placed> = self.in_flight.iter().chain(&trial.placed).copied().collect();
         for arrival in ArrivalOrder::ALL {
@@ -438,22 +438,22 @@ impl<'a> Relocator<'a> {
     /// What even a node that must go needs of its replay. A pod that is merely stranded gets a node of its own, but one
     /// that is parted from a claim that it shares never starts.
     pub fn verify_essentials(&mut self, trial: &Trial, group: &[usize]) -> Result<(), Obstacle> {
-        if trial.placed.iter().any(|pod| self.shared_claim(pod).is_some())
-            && let Err(obstacle @ Obstacle::Shared { .. }) = self.verify(trial)
-        {
+        let shares = trial.placed.iter().any(|pod| self.shared_claim(pod).is_some());
+        // A replacement in a zone that had no node caps the spreads of the moves before it. This one can wait for them.
+        let is_capped = |pod: &Placed| self.layout.is_capped_by_empty_domain(pod.kind, pod.host);
+        let caps_others = !trial.purchase.nodes.is_empty() && self.in_flight.iter().any(is_capped);
+        // Pods that are on their way to a node must have other room before it is closed to them.
+        let receives = group.iter().any(|candidate| self.is_receiving(*candidate));
+        let failure = if shares || caps_others || receives { self.verify(trial).err() } else { None };
+        if let Some(obstacle @ Obstacle::Shared { .. }) = failure {
             return Err(obstacle);
         }
         self.check_partners_can_leave(&trial.placed)?;
-        // A replacement in a zone that had no node caps the spreads of the moves before it. This one can wait for them.
-        let is_capped = |pod: &Placed| self.layout.is_capped_by_empty_domain(pod.kind, pod.host);
-        if !trial.purchase.nodes.is_empty() && self.in_flight.iter().any(is_capped) {
-            self.verify(trial)?;
+        match failure {
+            Some(obstacle) if caps_others => Err(obstacle),
+            Some(_) if receives => Err(Obstacle::Receiving),
+            _ => Ok(()),
         }
-        // Pods that are on their way to a node must have other room before it is closed to them.
-        if group.iter().any(|candidate| self.is_receiving(*candidate)) && self.verify(trial).is_err() {
-            return Err(Obstacle::Receiving);
-        }
-        Ok(())
     }
 
     /// The trial's replacements as launches.

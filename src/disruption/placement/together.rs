@@ -33,6 +33,30 @@ pub(super) fn sets(layout: &Layout<'_>, pods: &[Placed]) -> Vec<Vec<Placed>> {
     sets
 }
 
+/// One of the placed pods that would not fit on some host which another of them could get. It changes the layout.
+fn first_parted(layout: &mut Layout<'_>, pods: &[Placed]) -> Option<Placed> {
+    for pod in pods {
+        layout.remove(pod.kind, pod.host);
+    }
+    let hosts: Vec<HostId> = {
+        let filters: Vec<_> = pods.iter().map(|pod| layout.filter(pod.kind)).collect();
+        let is_open =
+            |host: &HostId| layout.hosts()[*host].state != HostState::Closed && !layout.hosts()[*host].is_virtual();
+        (0..layout.hosts().len()).filter(is_open).filter(|host| filters.iter().any(|own| own.fits(*host))).collect()
+    };
+    for host in hosts {
+        let lifted = layout.checkpoint();
+        for pod in pods {
+            if !layout.filter(pod.kind).fits(host) {
+                return Some(*pod);
+            }
+            layout.place(pod.kind, host);
+        }
+        layout.rewind(lifted);
+    }
+    None
+}
+
 impl Relocator<'_> {
     /// Puts the whole set on the first running host that takes it.
     pub(super) fn place_together(&mut self, set: &[Placed]) -> Option<Vec<Placed>> {
@@ -112,35 +136,20 @@ impl Relocator<'_> {
         Ok(())
     }
 
-    /// The first successor takes a ResourceClaim to its node, so each node that could have one must hold them all. It leaves
-    /// the layout to be rewound.
+    /// The first successor takes a ResourceClaim to its node, so each node that could have one must hold them all.
     pub(super) fn check_sharers_cannot_part(&mut self, pods: &[Placed]) -> Result<(), Obstacle> {
         let shared = pods.iter().flat_map(|pod| &self.layout.kind(pod.kind).shared);
         let claims: BTreeSet<SharedClaim> =
             shared.filter(|own| matches!(own, SharedClaim::Devices(_))).cloned().collect();
         for claim in claims {
-            let users: Vec<&Placed> =
-                pods.iter().filter(|pod| self.layout.kind(pod.kind).shared.contains(&claim)).collect();
-            let placed = self.layout.checkpoint();
-            for pod in &users {
-                self.layout.remove(pod.kind, pod.host);
+            let users: Vec<Placed> =
+                pods.iter().filter(|pod| self.layout.kind(pod.kind).shared.contains(&claim)).copied().collect();
+            let start = self.layout.checkpoint();
+            let parted = first_parted(&mut self.layout, &users);
+            self.layout.rewind(start);
+            if let Some(pod) = parted {
+                return Err(Obstacle::Shared { pod: self.pending[pod.pod_id].pod.key.clone(), claim });
             }
-            for host in 0..self.layout.hosts().len() {
-                let is_open =
-                    self.layout.hosts()[host].state != HostState::Closed && !self.layout.hosts()[host].is_virtual();
-                if !is_open || !users.iter().any(|pod| self.layout.filter(pod.kind).fits(host)) {
-                    continue;
-                }
-                let lifted = self.layout.checkpoint();
-                for pod in &users {
-                    if !self.layout.filter(pod.kind).fits(host) {
-                        return Err(Obstacle::Shared { pod: self.pending[pod.pod_id].pod.key.clone(), claim });
-                    }
-                    self.layout.place(pod.kind, host);
-                }
-                self.layout.rewind(lifted);
-            }
-            self.layout.rewind(placed);
         }
         Ok(())
     }
