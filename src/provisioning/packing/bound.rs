@@ -4,7 +4,7 @@
 //! worth no more than any packing costs. The prices may come from anywhere; what makes the bound true is that they
 //! are scaled by a proven ceiling on every shape's knapsack, not by the best contents that a heuristic found.
 
-use super::problem::{Bin, Problem, Stock, fits};
+use super::problem::{Bin, Item, Problem, Shape, Stock, dot, fits};
 use super::{Effort, knapsack, relaxation};
 
 const ROUNDS: usize = 200;
@@ -38,7 +38,7 @@ pub fn least_prices_in_turn(mut problem: Problem, all_counts: impl Iterator<Item
 /// `patterns` are bins to start from, and become those that the relaxation has used.
 fn least_prices(problem: &Problem, effort: Effort, patterns: &mut Vec<Bin>) -> Vec<f64> {
     let first = relaxation::resource_values(problem);
-    let by_resources = certified(problem, &first, &[0.0], 0);
+    let by_resources = resource_prices(problem);
     if problem.units() == 1 {
         return by_resources;
     }
@@ -53,24 +53,39 @@ fn least_prices(problem: &Problem, effort: Effort, patterns: &mut Vec<Bin>) -> V
         }
         patterns.extend(relaxed.bins.into_iter().map(|(bin, _)| bin));
     }
-    let by_patterns = certified(problem, &values, &MARKS, PROOF_STEPS / share);
+    let by_patterns = certified(problem, &values, |_| f64::MAX, &MARKS, PROOF_STEPS / share);
     if total(problem, &by_patterns) > total(problem, &by_resources) { by_patterns } else { by_resources }
 }
 
 /// The same from the resources alone, which is far quicker and often lower.
 pub fn resource_prices(problem: &Problem) -> Vec<f64> {
-    certified(problem, &relaxation::resource_values(problem), &[0.0], 0)
+    let rates = relaxation::resource_rates(problem);
+    let filled_to_the_brim = |shape: &Shape| dot(&shape.capacity, &rates) + 1e-12 * problem.units() as f64;
+    certified(problem, &relaxation::values_at(problem, &rates), filled_to_the_brim, &[0.0], 0)
 }
 
 fn total(problem: &Problem, prices: &[f64]) -> f64 {
     problem.items.iter().zip(prices).map(|(item, price)| price * f64::from(item.count)).sum()
 }
 
-/// Scales each value until it holds in every shape that the item could go in.
-fn certified(problem: &Problem, values: &[f64], marks: &[f64], steps: usize) -> Vec<f64> {
+/// Scales each value until it holds in every shape that the item could go in. No contents of a shape are worth more
+/// than its `most`, which spares the search for a shape that is too dear to lower any scale.
+fn certified(problem: &Problem, values: &[f64], most: impl Fn(&Shape) -> f64, marks: &[f64], steps: usize) -> Vec<f64> {
     let stock = Stock::whole(problem);
     let mut scales: Vec<Option<f64>> = vec![None; values.len()];
-    for (index, shape) in problem.shapes.iter().enumerate() {
+    let mut shapes: Vec<_> =
+        problem.shapes.iter().enumerate().map(|(at, own)| (own.price / most(own), at, own)).collect();
+    shapes.sort_by(|a, b| a.0.total_cmp(&b.0));
+    for (least_scale, index, shape) in shapes {
+        let holds = |item: &Item| shape.admits.contains(item.access) && fits(&item.demand, &shape.capacity);
+        if problem
+            .items
+            .iter()
+            .zip(&scales)
+            .all(|(item, scale)| scale.is_some_and(|own| own <= least_scale) || !holds(item))
+        {
+            continue;
+        }
         // A search that need only show that nothing beats a higher mark prunes more, and so may finish.
         let mut ceiling = f64::MAX;
         for (nth, mark) in marks.iter().map(|mark| mark * shape.price).enumerate() {
@@ -80,7 +95,7 @@ fn certified(problem: &Problem, values: &[f64], marks: &[f64], steps: usize) -> 
             }
         }
         for (item, scale) in problem.items.iter().zip(&mut scales) {
-            if ceiling > 0.0 && shape.admits.contains(item.access) && fits(&item.demand, &shape.capacity) {
+            if ceiling > 0.0 && holds(item) {
                 *scale = Some(scale.unwrap_or(f64::MAX).min(shape.price / ceiling));
             }
         }

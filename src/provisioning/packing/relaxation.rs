@@ -48,6 +48,15 @@ pub(super) fn parts(problem: &Problem) -> Vec<Stock> {
 
 /// A first price for each item, from what its resources cost if bins could be cut to measure.
 pub(super) fn resource_values(problem: &Problem) -> Vec<f64> {
+    values_at(problem, &resource_rates(problem))
+}
+
+pub(super) fn values_at(problem: &Problem, rates: &[f64]) -> Vec<f64> {
+    problem.items.iter().map(|item| dot(&item.demand, rates).max(1e-12)).collect()
+}
+
+/// What a unit of each dimension costs in such bins.
+pub(super) fn resource_rates(problem: &Problem) -> Vec<f64> {
     let total = problem.load(&Stock::whole(problem).left);
     let rows: Vec<(f64, f64)> = total.iter().map(|total| (f64::from(*total > 0.0), 1e7)).collect();
     let mut program = Simplex::new(&rows);
@@ -58,8 +67,7 @@ pub(super) fn resource_values(problem: &Problem) -> Vec<f64> {
     program.solve(&mut 1_000_000);
     // A resource that is in surplus is not quite free, or an item that asks for nothing else would be worthless.
     let floor = 1e-3 * program.duals().sum::<f64>();
-    let rates: Vec<f64> = program.duals().zip(&total).map(|(dual, total)| dual.max(floor) / total.max(1.0)).collect();
-    problem.items.iter().map(|item| dot(&item.demand, &rates).max(1e-12)).collect()
+    program.duals().zip(&total).map(|(dual, total)| dual.max(floor) / total.max(1.0)).collect()
 }
 
 /// Solves the relaxation for the stock, starting from `patterns` and adding to them. `guess` is what the items are
