@@ -338,6 +338,20 @@ fn a_small_saving_waits_until_the_pool_has_stopped_growing() {
 }
 
 #[test]
+fn until_a_pool_has_settled_a_replacement_must_save_more_than_a_removal() {
+    let catalog =
+        "name,cpu,memory,price,zones\nsmall,2,8Gi,0.10,zone-a\nlean,2,4Gi,0.088,zone-a\ntiny,1,2Gi,0.012,zone-a\n";
+    let at = |nodes: &str, time: &str| {
+        Scenario::new(pool("") + nodes).file("catalog.csv", catalog).ask(&format!("plan -o json --now {time}")).json()
+    };
+    let (young, settled) = ("2026-06-09T21:00:00Z", "2026-06-10T00:00:00Z");
+    let lone = loaded("a", "small", "", 1, "1500m");
+    assert_eq!(blocked(&at(&lone, young), "a").0, "PoolGrowing");
+    assert_eq!(moves(&at(&lone, settled)), ["Underutilized: a > lean"]);
+    assert_eq!(moves(&at(&(lone + &loaded("b", "tiny", "", 1, "100m")), young)), ["Underutilized: b >"]);
+}
+
+#[test]
 fn moves_that_need_nothing_of_each_other_are_not_made_one() {
     let in_pool = |name: &str| {
         let spec = format!("nodeSelector: {{karpenter.sh/nodepool: {name}}}");

@@ -74,12 +74,12 @@ fn a_pod_whose_template_names_its_node_keeps_that_node() {
         format!("managedFields: [{{manager: kube-controller-manager, fieldsV1: {{'f:spec': {{'f:{field}': {{}}}}}}}}]")
     };
     let named = controller("Deployment", "jvm", "cpu: 1").replace("containers:", "nodeName: a, containers:");
-    for pool in ["", "template: {metadata: {labels: {version: next}}}"] {
+    for (pool, code) in [("", "NoCheaperPlacement"), ("template: {metadata: {labels: {version: next}}}", "NoRoom")] {
         for cluster in [named.clone() + &jvm("ReplicaSet", "", SHRUNK), jvm("Job", &written("nodeName"), SHRUNK)] {
             let scenario =
                 Scenario::new(node_pool("default", pool) + &node("a", "default", "medium", "", "") + &cluster);
             let saved = Scenario::new(scenario.run("snapshot -f cluster.yaml -o yaml").text());
-            assert_eq!([blocked(&scenario.plan(), "a").0, blocked(&saved.plan(), "a").0], ["NoRoom"; 2], "{cluster}");
+            assert_eq!([blocked(&scenario.plan(), "a").0, blocked(&saved.plan(), "a").0], [code; 2], "{cluster}");
         }
         assert_eq!(moves(&plan(pool, &jvm("Job", &written("containers"), SHRUNK))).len(), 1);
     }

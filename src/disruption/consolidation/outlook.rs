@@ -24,7 +24,7 @@ pub struct Outlook {
     pub price: f64,
     /// The share of the payback time for which a saving is counted.
     pub share: f64,
-    /// When that next grows.
+    /// When the pool is looked at again, until it has settled.
     pub until: Option<Time>,
 }
 
@@ -48,10 +48,10 @@ pub fn by_pool<'a>(context: &Context<'a>) -> BTreeMap<&'a Symbol, Outlook> {
         let is_new = context.now - first < Span::minutes(AGES[1]) && !nodes.iter().any(|(claim, _)| is_growth(claim));
         let since = youngest.map_or(context.now, |(claim, _)| claim.created);
         let reached = AGES.partition_point(|age| since + Span::minutes(*age) <= context.now).max(1);
-        let Some(next) = AGES.get(reached).filter(|_| !has_shrunk && !is_new) else {
+        let Some(next) = AGES.get(reached).filter(|_| !is_new) else {
             return Outlook { price, share: 1.0, until: None };
         };
-        let grown = AGES[reached - 1] as f64 / AGES[AGES.len() - 1] as f64;
+        let grown = if has_shrunk { 1.0 } else { AGES[reached - 1] as f64 / AGES[AGES.len() - 1] as f64 };
         Outlook { price, share: SHORTEST + (1.0 - SHORTEST) * grown, until: Some(since + Span::minutes(*next)) }
     };
     nodes.into_iter().map(|(pool, nodes)| (pool, outlook(nodes))).collect()

@@ -11,7 +11,10 @@ use crate::model::{Consolidation, Pod, Price, Settings, Span, Symbol, Time};
 /// The least share of a pool's price saved, for each share of its pods disturbed, under Karpenter's `Balanced`.
 const BALANCED_SCORE: f64 = 0.5;
 /// A saving of this share of a pool's price is more than growth would soon undo.
-const LARGE_SAVING: f64 = 0.25;
+const LARGE_SAVING: f64 = 0.2;
+/// While a pool's load still changes, a replacement is cut to fit pods that will not stay as they are, and tends to bring a
+/// further launch. That costs as much as this many evictions.
+const LAUNCH: f64 = 10.0;
 
 /// How much a pod's eviction weighs, 1 being ordinary. The scales are Karpenter's, so annotations mean the same.
 fn eviction_weight(pod: &Pod) -> f64 {
@@ -68,7 +71,8 @@ impl<'a> Payback<'a> {
         let hours = |span: Span| span.as_seconds_f64() / 3600.0;
         let evicted: f64 = group.iter().map(|candidate| evictions(candidate)).sum();
         let outlay = evicted * self.settings.eviction_cost + replacements.as_f64() * hours(self.settings.overlap);
-        let needed = outlay / hours(self.settings.payback).max(1e-6);
+        let payback = hours(self.settings.payback).max(1e-6);
+        let needed = outlay / payback;
         if savings.as_f64() <= needed {
             return Err(Obstacle::SmallSaving { savings, needed: Price::hourly(needed) });
         }
@@ -82,9 +86,12 @@ impl<'a> Payback<'a> {
         }
         let outlooks = self.outlooks_of(group);
         let is_large = savings.as_f64() >= LARGE_SAVING * outlooks.clone().map(|own| own.price).sum::<f64>();
-        let shortest = outlooks.min_by(|a, b| a.share.total_cmp(&b.share)).filter(|_| !is_large);
-        let needed = needed / shortest.map_or(1.0, |own| own.share);
-        if let Some(until) = shortest.and_then(|own| own.until).filter(|_| savings.as_f64() <= needed) {
+        let until = outlooks.clone().filter_map(|own| own.until).min();
+        let share = outlooks.map(|own| own.share).reduce(f64::min).filter(|_| !is_large).unwrap_or(1.0);
+        let launch =
+            if until.is_some() && replacements > Price::ZERO { LAUNCH * self.settings.eviction_cost } else { 0.0 };
+        let needed = (outlay + launch) / (payback * share);
+        if let Some(until) = until.filter(|_| savings.as_f64() <= needed) {
             self.next_change.set(self.next_change.get().into_iter().chain([until]).min());
             return Err(Obstacle::Growing { savings, until });
         }

@@ -10,10 +10,11 @@ use crate::provisioning::offerings::Choice;
 
 /// A pool grows for this long after a launch.
 const GROWS_FOR: Span = Span::hours(2);
-/// Spare room counts for this share of what the pool pays for as much load.
-const WORTH: f64 = 0.5;
-/// And only up to this share of the pool's load.
-const MOST_SPARE: f64 = 0.05;
+/// Spare room counts for this share of the least that as much room costs. So a larger type is bought only where it spreads
+/// a node's reservation and DaemonSets over more room, or fits the load better.
+const WORTH: f64 = 0.97;
+/// It counts only up to the load of one of the pool's nodes, and this share of the whole.
+const MOST_SPARE: f64 = 0.25;
 
 impl Buyer<'_> {
     /// Gives a lone new node the offering whose price, less the worth of its spare room, is lowest.
@@ -22,44 +23,41 @@ impl Buyer<'_> {
         let load: Resources = members().map(|unit| &unit.demand).sum();
         let offers = members().map(|unit| unit.offers).reduce(|one, other| self.available.both(one, other));
         let template = &self.available.templates[node.choice.template];
-        let (Some(offers), Some((price, requested))) = (offers, growing(snapshot, &template.pool.name, self.now))
+        let (Some(offers), Some((nodes, requested))) = (offers, growing(snapshot, &template.pool.name, self.now))
         else {
             return;
         };
-        let net_price = |offering: &usize| {
-            let spare = template.room(*offering).minus(&load);
-            let share = |spare: i64, all: i64| spare as f64 / all.max(1) as f64;
-            let share = share(spare.cpu, requested.cpu).min(share(spare.memory, requested.memory));
-            template.offering(*offering).price.as_f64() - WORTH * share.min(MOST_SPARE) * price
+        // An idle GPU costs more than a launch.
+        if load.extended().next().is_some() {
+            return;
+        }
+        let (first, price) = (node.choice.offering, |offering: usize| template.offering(offering).price.as_f64());
+        let share = |room: &Resources| {
+            let share = |own: i64, all: i64| own as f64 / all.max(1) as f64;
+            share(room.cpu, requested.cpu).min(share(room.memory, requested.memory))
         };
-        let first = template.offering(node.choice.offering);
-        self.quotas.spend(template, node.choice.offering, -1);
-        let near = self.available.holding(offers, node.choice.template, &load);
-        let near = near.take_while(|other| {
-            template.offering(*other).price.as_f64() <= first.price.as_f64() + WORTH * MOST_SPARE * price
-        });
-        let alike = near.filter(|other| {
-            template.offering(*other).key.capacity_type == first.key.capacity_type
+        self.quotas.spend(template, first, -1);
+        let alike = self.available.holding(offers, node.choice.template, &load).filter(|other| {
+            template.offering(*other).key.capacity_type == template.offering(first).key.capacity_type
                 && self.quotas.passed_by(template, *other).is_none()
         });
-        let all = [node.choice.offering].into_iter().chain(alike);
-        let offering = all.min_by(|a, b| net_price(a).total_cmp(&net_price(b))).unwrap_or(node.choice.offering);
+        let all: Vec<usize> = [first].into_iter().chain(alike).collect();
+        let rates = all.iter().map(|own| price(*own) / share(template.room(*own))).filter(|rate| rate.is_finite());
+        let rate = rates.reduce(f64::min).unwrap_or(0.0);
+        let most = MOST_SPARE.min(1.0 / nodes as f64);
+        let net_price = |own: &usize| price(*own) - WORTH * rate * share(&template.room(*own).minus(&load)).min(most);
+        let offering = all.into_iter().min_by(|a, b| net_price(a).total_cmp(&net_price(b))).unwrap_or(first);
         self.quotas.spend(template, offering, 1);
         node.choice = Choice { offering, ..node.choice };
     }
 }
 
-/// The hourly price of the pool's nodes and what their pods request, if it is growing.
-fn growing(snapshot: &Snapshot, pool: &Symbol, now: Time) -> Option<(f64, Resources)> {
+/// How many nodes the pool has and what their pods request, if it is growing.
+fn growing(snapshot: &Snapshot, pool: &Symbol, now: Time) -> Option<(usize, Resources)> {
     let claims = || snapshot.claims().values().filter(|claim| claim.pool() == Some(pool) && !claim.is_leaving());
     claims().find(|claim| now - claim.created < GROWS_FOR)?;
-    let (mut price, mut requested) = (0.0, Resources::default());
-    for claim in claims() {
-        let room = snapshot.node_of(claim).and_then(|node| snapshot.node_usage().by_node().get(&node.name));
-        if let Some((room, own)) = room.zip(snapshot.price_of(claim)) {
-            price += own.as_f64();
-            requested += &room.node.allocatable.minus(&room.free);
-        }
-    }
-    Some((price, requested))
+    let rooms = claims().filter_map(|claim| snapshot.node_usage().by_node().get(&snapshot.node_of(claim)?.name));
+    let loads: Vec<Resources> = rooms.map(|room| room.node.allocatable.minus(&room.free)).collect();
+    let requested: Resources = loads.iter().sum();
+    (requested.cpu > 0 || requested.memory > 0).then_some((loads.len(), requested))
 }

@@ -78,3 +78,21 @@ fn the_same_objects_give_the_same_bytes_in_any_order() {
     objects.rotate_left(11);
     assert_eq!(printed(&objects), first);
 }
+
+#[test]
+fn a_growing_pool_buys_a_larger_node_only_for_the_overhead_that_it_saves() {
+    let catalog = "name,cpu,memory,price,reserved_cpu,zones,gpu
+        small,2,8Gi,0.10,500m,zone-a,0
+        medium,4,16Gi,0.19,500m,zone-a,0
+        large,8,32Gi,0.38,500m,zone-a,0
+        gpu,2,8Gi,1.00,500m,zone-a,1
+        gpus,4,16Gi,1.10,500m,zone-a,2";
+    let bought = |created: &str, requests: &str| {
+        let full =
+            |name| node(name, "default", "large", "", "") + &pod_on(name, &format!("{name}-0"), "cpu: 7500m", "", "");
+        let nodes = ["a", "b", "c"].map(full).concat().replace(CREATED, created);
+        plan_with(any_pool() + &nodes + &deployment("web", 1, requests, ""), catalog, "").types().concat()
+    };
+    assert_eq!([bought(NOW, "cpu: 1"), bought(CREATED, "cpu: 1")], ["medium", "small"]);
+    assert_eq!(bought(NOW, "cpu: 1, nvidia.com/gpu: 1"), "gpu");
+}
