@@ -112,9 +112,9 @@ impl Sizes {
 
 impl PodClass {
     /// For a template with a `nodeName`, whose pods go there whatever their affinity says.
-    pub fn tie_to(&mut self, node: &Symbol) {
+    pub fn tied_to(&self, node: &Symbol) -> Self {
         let names = vec![Requirement::equals("metadata.name", node.clone())];
-        self.node_affinity = [NodeTerm { labels: Vec::new(), names }].into();
+        Self { node_affinity: [NodeTerm { labels: Vec::new(), names }].into(), ..self.clone() }
     }
 
     /// Takes a new revision's rules on nodes. The old ones hold for other labels, since admission may have added them.

@@ -54,6 +54,10 @@ const CONTAINERS: &[(&str, &str)] = &[
     ("env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.labels}}}]", "fieldPath"),
     ("env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}]", ""),
     ("env: [{name: A, valueFrom: {resourceFieldRef: {resource: limit.cpu}}}]", "resource"),
+    ("env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: '0'}}}]", ""),
+    ("env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: 1Mi}}}]", "divisor"),
+    ("env: [{name: A, valueFrom: {fieldRef: {fieldPath: \"metadata.labels['a b']\"}}}]", "fieldPath"),
+    ("env: [{name: A, valueFrom: {fieldRef: {apiVersion: v2, fieldPath: metadata.name}}}]", "apiVersion"),
     ("securityContext: {privileged: true, allowPrivilegeEscalation: false}", "allowPrivilegeEscalation"),
 ];
 
@@ -158,6 +162,22 @@ const OBJECTS: &[(&str, &str, &str)] = &[
         "accessModes: [ReadWriteOnce, ReadWriteOncePod], resources: {requests: {storage: 1Gi}}",
         "accessModes",
     ),
+    (
+        "Pod",
+        "POD, volumes: [{name: a, downwardAPI: {items: [{path: a, resourceFieldRef: {resource: limits.cpu}}]}}]",
+        "containerName",
+    ),
+    ("PersistentVolume", "accessModes: [ReadWriteOnce], capacity: {storage: 0}, hostPath: {path: /a}", "storage"),
+    (
+        "PersistentVolume",
+        "accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /a}, nodeAffinity: {}",
+        "required",
+    ),
+    (
+        "VolumeAttachment",
+        "attacher: a.io, nodeName: a, source: {inlineVolumeSpec: {accessModes: [ReadWriteOnce], csi: {driver: a.io, volumeHandle: a}}}",
+        "",
+    ),
     ("PodDisruptionBudget", "minAvailable: 50%, selector: {}", ""),
     ("PodDisruptionBudget", "minAvailable: 1, maxUnavailable: 1", "spec"),
     ("PodDisruptionBudget", "minAvailable: '1'", "minAvailable"),
@@ -191,6 +211,7 @@ pub fn cases() -> Vec<Case> {
         let version = match kind {
             "Job" | "CronJob" => "batch/v1",
             "PodDisruptionBudget" => "policy/v1",
+            "VolumeAttachment" => "storage.k8s.io/v1",
             "Pod" | "PersistentVolume" | "PersistentVolumeClaim" | "LimitRange" => "v1",
             _ => "apps/v1",
         };

@@ -75,7 +75,9 @@ fn a_pod_whose_template_names_its_node_keeps_that_node() {
     };
     let named = controller("Deployment", "jvm", "cpu: 1").replace("containers:", "nodeName: a, containers:");
     for (pool, code) in [("", "NoCheaperPlacement"), ("template: {metadata: {labels: {version: next}}}", "NoRoom")] {
-        for cluster in [named.clone() + &jvm("ReplicaSet", "", SHRUNK), jvm("Job", &written("nodeName"), SHRUNK)] {
+        for cluster in
+            [named.clone(), named.clone() + &jvm("ReplicaSet", "", SHRUNK), jvm("Job", &written("nodeName"), SHRUNK)]
+        {
             let scenario =
                 Scenario::new(node_pool("default", pool) + &node("a", "default", "medium", "", "") + &cluster);
             let saved = Scenario::new(scenario.run("snapshot -f cluster.yaml -o yaml").text());

@@ -62,7 +62,8 @@ pub(super) fn check(type_name: &str, value: &Value, path: &str, found: &mut Admi
         "CronJobSpec" => workload::check_schedule(&field.get("schedule"), found),
         "PodDisruptionBudgetSpec" => workload::check_disruption_budget(field, found),
         "PersistentVolumeClaimSpec" => storage::check_claim(field, found),
-        "PersistentVolumeSpec" => storage::check_volume(field, found),
+        // A VolumeAttachment's inline volume has this type too, under other rules.
+        "PersistentVolumeSpec" if path == "spec" => storage::check_volume(field, found),
         _ => {}
     }
 }

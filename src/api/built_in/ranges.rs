@@ -53,6 +53,7 @@ static RANGES: &[(&str, &[&str], Range)] = &[
     ("LabelSelectorRequirement", &["values"], Text(check_value)),
     ("NodeSelectorRequirement", &["key"], Text(check_key)),
     ("NodeSelectorRequirement", &["operator"], OneOf(&["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"])),
+    ("ObjectFieldSelector", &["apiVersion"], OneOf(&["v1"])),
     ("PersistentVolumeClaimSpec", &["accessModes"], ACCESS_MODE),
     ("PersistentVolumeClaimSpec", &["volumeMode"], VOLUME_MODE),
     ("PersistentVolumeSpec", &["accessModes"], ACCESS_MODE),

@@ -15,7 +15,7 @@ fn written(amount: &Field<'_>) -> String {
 }
 
 /// In thousandths, to which the API server rounds every resource.
-fn thousandths(amount: &Field<'_>) -> Option<i64> {
+pub fn thousandths(amount: &Field<'_>) -> Option<i64> {
     quantity::parse(CPU, &written(amount)).ok()
 }
 

@@ -1,6 +1,7 @@
 //! Persistent volumes and their claims.
 
 use super::field::Field;
+use super::resources;
 use crate::api::admission::Admission;
 
 /// The fields of a volume's spec that are not its source.
@@ -25,8 +26,11 @@ pub fn check_volume(spec: &Field<'_>, found: &mut Admission) {
     let sources: Vec<&str> =
         spec.entries().into_iter().map(|(key, _)| key).filter(|key| !SETTINGS.contains(key)).collect();
     spec.needs_one_of(if sources.is_empty() { &["csi", "local", "nfs"] } else { &sources }, found);
-    if spec.get("local").is_set() && !spec.get("nodeAffinity").is_set() {
-        spec.get("nodeAffinity").omit("is required of a local volume", found);
+    let affinity = spec.get("nodeAffinity");
+    if affinity.is_set() && !affinity.get("required").is_set() {
+        affinity.get("required").omit("is required; give it nodeSelectorTerms", found);
+    } else if spec.get("local").is_set() && !affinity.is_set() {
+        affinity.omit("is required of a local volume", found);
     }
 }
 
@@ -41,5 +45,7 @@ fn check_modes_and_size(spec: &Field<'_>, sizes: &Field<'_>, found: &mut Admissi
     }
     if !size.is_set() {
         size.omit("is required", found);
+    } else if resources::thousandths(&size) == Some(0) {
+        size.refuse("must be above 0", found);
     }
 }

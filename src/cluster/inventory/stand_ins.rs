@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::admission::Admission;
 use crate::cluster::objects::WorkloadObject;
 use crate::cluster::{Kind, Origin, Problem};
-use crate::model::{Change, Labels, ObjectKey, Owner, Pod, PodClass, Selector, Shared, Snapshot, Symbol};
+use crate::model::{Change, Labels, ObjectKey, Owner, Pod, Selector, Shared, Snapshot, Symbol};
 
 /// Over six times the pods that Kubernetes supports in one cluster.
 const MAX_PODS: u64 = 1_000_000;
@@ -56,14 +56,12 @@ impl StandIns {
     /// Ties to their node the pods whose controller's template has a `nodeName`. Most dumps lack the `managedFields`
     /// by which a pod shows that itself.
     fn tie_pods_to_named_nodes(&self, snapshot: &mut Snapshot) {
-        let named = |own: &Workload| own.object.spec.template.spec.node_name.clone().filter(|name| !name.is_empty());
-        if self.workloads.values().all(|own| named(own).is_none()) {
+        if self.workloads.values().all(|own| own.node_name().is_none()) {
             return;
         }
         let tied = |pod: &Arc<Pod>| {
-            let mut class = PodClass::clone(&pod.class);
-            class.tie_to(&named(self.controller_of(pod)?)?);
-            Some(Pod { class: Shared::new(class), ..Pod::clone(pod) }).filter(|tied| tied.class != pod.class)
+            let class = pod.class.tied_to(self.controller_of(pod)?.node_name()?);
+            (class != *pod.class).then(|| Pod { class: Shared::new(class), ..Pod::clone(pod) })
         };
         for pod in snapshot.pods().values().filter_map(tied).collect::<Vec<_>>() {
             snapshot.apply(Change::Pod(pod.key.clone(), Some(Arc::new(pod))));
@@ -137,6 +135,10 @@ impl StandIns {
 }
 
 impl Workload {
+    fn node_name(&self) -> Option<&Symbol> {
+        self.object.spec.template.spec.node_name.as_ref().filter(|name| !name.is_empty())
+    }
+
     fn make(
         &self,
         kind: Kind,
@@ -149,6 +151,9 @@ impl Workload {
         admission.admit_pod(&mut template.spec, &key.namespace, snapshot);
         let volumes = template.spec.volumes.clone();
         let mut model = template.into_listed_pod(key.clone(), self.fault.as_deref(), snapshot.clouds);
+        if let Some(node) = self.node_name() {
+            model.class = Shared::new(model.class.tied_to(node));
+        }
         if kind == Kind::Deployment {
             model.workload = format!("{}/{kind}/{}", key.namespace, key.name).into();
         }

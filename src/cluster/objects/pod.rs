@@ -80,7 +80,7 @@ impl PodObject {
         if let Some(node) =
             named(&spec.node_name).filter(|_| metadata.was_made_with_node_name() && owner.with_template().is_some())
         {
-            class.tie_to(&node);
+            class = class.tied_to(&node);
         }
         let scheduled = self.condition("PodScheduled").filter(|condition| condition.is_true());
         let started = time(scheduled.and_then(|condition| condition.last_transition_time).or(status.start_time));

@@ -79,6 +79,7 @@ impl Consolidator<'_, '_> {
             if relocator.free_room.steps > REPLAY_STEPS {
                 return Err(Obstacle::Deferred);
             }
+            let joined_before = relocator.may_join.then(|| relocator.joined_wishes(group));
             let pods = relocator.vacate(group);
             let (placed, left) = relocator.fill_free_room(pods, strategy.split);
             if !left.is_empty() {
@@ -92,12 +93,14 @@ impl Consolidator<'_, '_> {
                 payback.gain(&members, least_price(floor, &relocator.layout, &members, &left))?;
             }
             let order = strategy.order(order.unwrap_or(&Order::new(Effort::Quick)));
-            let premium = if relocator.may_join { payback.premium() } else { 0.0 };
             let buy_and_replay = |relocator: &mut Relocator<'_>, order: &Order| {
                 let trial = relocator.buy(placed.clone(), &left, order)?;
-                let gain = payback.gain(&members, trial.purchase.price)? - premium;
+                let joined =
+                    joined_before.map_or(0, |before| relocator.joined_wishes(group).saturating_sub(before).max(1));
+                let whole = payback.gain(&members, trial.purchase.price)?;
+                let gain = whole - payback.premium() * joined as f64;
                 if gain <= 0.0 {
-                    return Err(Obstacle::NoCheaperPlacement);
+                    return Err(Obstacle::KeptApart { savings: Price::hourly(whole) });
                 }
                 relocator.verify(&trial)?;
                 Ok((trial, gain))

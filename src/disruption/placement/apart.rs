@@ -2,6 +2,8 @@
 //!
 //! A move buys as if the wish were a hard rule. Its replay leaves the wish to kube-scheduler's scoring, and then looks.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::Relocator;
@@ -39,6 +41,13 @@ impl Relocator<'_> {
     pub fn has_wishes(&self, group: &[usize]) -> bool {
         let mut pod_ids = group.iter().flat_map(|candidate| &self.origins[*candidate].1);
         self.keeps_apart() && pod_ids.any(|pod_id| self.pending[*pod_id].kinds.len() > 1)
+    }
+
+    /// How many of the wishes of the group's pods have their replicas in one domain, as the layout stands.
+    pub fn joined_wishes(&self, group: &[usize]) -> usize {
+        let pod_ids = group.iter().flat_map(|candidate| &self.origins[*candidate].1);
+        let wishes = pod_ids.filter_map(|pod_id| self.layout.wishes(self.pending[*pod_id].plain()).next());
+        wishes.filter(|id| self.layout.topology().domain_counts[*id].are_together()).collect::<BTreeSet<_>>().len()
     }
 
     pub(super) fn as_scheduled(&self, pod: &Placed) -> Placed {

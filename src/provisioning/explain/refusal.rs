@@ -189,7 +189,10 @@ impl fmt::Display for PoolRefusal {
             }
             Self::Taint(taint) => write!(f, "the pod does not tolerate its taint {taint}"),
             Self::NodeRule { rule: None, .. } => {
-                write!(f, "the pod's node affinity names nodes, or matches none, so no new node can meet it")
+                write!(
+                    f,
+                    "the pod's node affinity or its template's nodeName names nodes, or matches none, so no new node would do"
+                )
             }
             Self::NodeRule { rule: Some(rule), offered } if offered.is_empty() => {
                 write!(f, "the pod requires {rule}, and its nodes have no such label")

@@ -19,7 +19,7 @@ impl Offerings<'_> {
         kinds: &BTreeSet<PodKindId>,
         pending: &[PendingPod<'_>],
     ) -> Option<Offers> {
-        let (mut harmful, mut stranding) = (self.harmful_to_running_pods(layout), Vec::new());
+        let (mut harmful, mut stranding) = self.harmful_to_running_pods(layout);
         let mut unbound = BTreeMap::<CountsId, u32>::new();
         for own in pending.iter().filter(|own| own.pod.node.is_none()) {
             for rule in &layout.kind(own.plain()).rules.spreads {
@@ -62,7 +62,8 @@ impl Offerings<'_> {
     }
 
     /// Pods that run need their zones again when they scale up or move. Disks tie replicas to the zones that they have.
-    fn harmful_to_running_pods(&mut self, layout: &Layout<'_>) -> Vec<Offers> {
+    /// The second list has the offers beside which not even today's replicas could move.
+    fn harmful_to_running_pods(&mut self, layout: &Layout<'_>) -> (Vec<Offers>, Vec<Offers>) {
         let (snapshot, key) = (layout.snapshot, Symbol::from(keys::ZONE));
         let offered = self.templates.iter().flat_map(|template| template.domains(&key));
         let mut new: BTreeSet<Symbol> = offered.filter_map(|(zone, set)| zone.filter(|_| !set.is_clear())).collect();
@@ -73,10 +74,10 @@ impl Offerings<'_> {
             }
         }
         if new.is_empty() || with_nodes.is_empty() {
-            return Vec::new();
+            return Default::default();
         }
         let has_disks = |pod: &Pod| !pod.volume_claims.is_empty() && with_nodes.len() > 1;
-        let (mut harmful, mut seen) = (Vec::new(), rustc_hash::FxHashSet::default());
+        let (mut harmful, mut stranding, mut seen) = (Vec::new(), Vec::new(), rustc_hash::FxHashSet::default());
         for pod in snapshot.pods().values().filter(|pod| pod.node.is_some() && pod.is_movable()) {
             let Some(spread) = pod.class.spreads.iter().find(|own| own.hard && own.topology_key == key) else {
                 continue;
@@ -86,17 +87,24 @@ impl Offerings<'_> {
             }
             let selected = self.selected_by(&pod.class);
             let usable = self.that_hold(selected, &pod.class.requests);
+            let replicas: u32 =
+                snapshot.node_usage().replicas(&pod.key.namespace, &pod.owner).map(|(_, count)| count).sum();
             for zone in &new {
                 let there = self.offers(|template| {
                     let own = template.domains(&key).into_iter().find(|(own, _)| own.as_ref() == Some(zone));
                     own.map_or_else(|| nothing(template), |(_, set)| set)
                 });
-                if has_disks(pod) || !self.overlap(usable, there) {
-                    harmful.push(self.counted_by(&pod.class, spread, there));
+                let is_unusable = !self.overlap(usable, there);
+                if has_disks(pod) || is_unusable {
+                    let counted = self.counted_by(&pod.class, spread, there);
+                    harmful.push(counted);
+                    if is_unusable && replicas as usize > spread.max_skew as usize * with_nodes.len() {
+                        stranding.push(counted);
+                    }
                 }
             }
         }
-        harmful
+        (harmful, stranding)
     }
 
     /// Those of the offers whose nodes the spread would count.

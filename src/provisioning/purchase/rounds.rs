@@ -106,7 +106,7 @@ impl<'a> Buyer<'a> {
         }
         let mut packed_nodes = self.pack_evenly(layout, pending, &units, order);
         if let ([node], true) = (&mut packed_nodes[..], order.buys_ahead) {
-            self.buy_ahead(layout.snapshot, &units, node);
+            self.buy_ahead(layout, &units, node);
         }
         let choices = if order.is_quote {
             packed_nodes.iter().map(|packed_node| packed_node.choice).collect()

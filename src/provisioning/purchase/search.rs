@@ -1,8 +1,8 @@
 //! Makes one purchase in several ways, and keeps the best.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::domains::DomainOrder;
+use super::domains::{DomainOrder, Unplaced};
 use super::floor::{MOST_AT_ONCE, size_of_pool};
 use super::unit::is_on_host;
 use super::{Buyer, Order, PlannedNode, Purchase};
@@ -100,5 +100,22 @@ fn cheapest_purchase<'a>(
             (0..ROTATIONS).flat_map(|rotation| [false, true].map(|gather| DomainOrder { gather, rotation }));
         order.domain_order = domain_orders.min_by_key(outcome).unwrap_or_default();
     }
-    buyer.buy(layout, pending, open, &mut room.clone(), &order)
+    let (start, quotas) = (layout.checkpoint(), buyer.quotas.clone());
+    let mut buy = |open: &[usize]| {
+        layout.rewind(start);
+        buyer.quotas = quotas.clone();
+        buyer.buy(layout, pending, open.to_vec(), &mut room.clone(), &order)
+    };
+    let first = buy(&open);
+    if first.nodes.is_empty() || first.failed.iter().all(|(_, why)| matches!(why, Unplaced::NoNode)) {
+        return first;
+    }
+    // A node that was sized for a pod which the filters then refused, such as for its GPU, is too dear for the rest.
+    let failed: BTreeSet<usize> = first.failed.iter().map(|(pod_id, _)| *pod_id).collect();
+    let rest = buy(&open.iter().copied().filter(|pod_id| !failed.contains(pod_id)).collect::<Vec<_>>());
+    if rest.failed.is_empty() && rest.price <= first.price {
+        Purchase { failed: first.failed, ..rest }
+    } else {
+        buy(&open)
+    }
 }

@@ -7,6 +7,7 @@ use super::unit::Unit;
 use super::{Buyer, PackedNode};
 use crate::model::{Resources, Snapshot, Span, Symbol, Time};
 use crate::provisioning::offerings::Choice;
+use crate::scheduling::Layout;
 
 /// A pool grows for this long after a launch.
 const GROWS_FOR: Span = Span::hours(2);
@@ -18,17 +19,19 @@ const MOST_SPARE: f64 = 0.25;
 
 impl Buyer<'_> {
     /// Gives a lone new node the offering whose price, less the worth of its spare room, is lowest.
-    pub(super) fn buy_ahead(&mut self, snapshot: &Snapshot, units: &[Unit], node: &mut PackedNode) {
+    pub(super) fn buy_ahead(&mut self, layout: &Layout<'_>, units: &[Unit], node: &mut PackedNode) {
         let members = || node.units.iter().map(|unit| &units[*unit]);
         let load: Resources = members().map(|unit| &unit.demand).sum();
         let offers = members().map(|unit| unit.offers).reduce(|one, other| self.available.both(one, other));
         let template = &self.available.templates[node.choice.template];
-        let (Some(offers), Some((nodes, requested))) = (offers, growing(snapshot, &template.pool.name, self.now))
+        let (Some(offers), Some((nodes, requested))) =
+            (offers, growing(layout.snapshot, &template.pool.name, self.now))
         else {
             return;
         };
-        // An idle GPU costs more than a launch.
-        if load.extended().next().is_some() {
+        let mut classes = members().flat_map(|unit| &unit.members).map(|(_, kind)| &layout.kind(*kind).class);
+        // An idle GPU costs more than a launch, and a larger type may not be one that the pods prefer.
+        if load.extended().next().is_some() || classes.any(|class| !class.preferred_nodes.is_empty()) {
             return;
         }
         let (first, price) = (node.choice.offering, |offering: usize| template.offering(offering).price.as_f64());
@@ -37,16 +40,16 @@ impl Buyer<'_> {
             share(room.cpu, requested.cpu).min(share(room.memory, requested.memory))
         };
         self.quotas.spend(template, first, -1);
-        let alike = self.available.holding(offers, node.choice.template, &load).filter(|other| {
-            template.offering(*other).key.capacity_type == template.offering(first).key.capacity_type
-                && self.quotas.passed_by(template, *other).is_none()
-        });
-        let all: Vec<usize> = [first].into_iter().chain(alike).collect();
+        let capacity_type = |offering: usize| template.offering(offering).key.capacity_type;
+        let holding = self.available.holding(offers, node.choice.template, &load);
+        let all: Vec<usize> =
+            [first].into_iter().chain(holding.filter(|own| capacity_type(*own) == capacity_type(first))).collect();
         let rates = all.iter().map(|own| price(*own) / share(template.room(*own))).filter(|rate| rate.is_finite());
         let rate = rates.reduce(f64::min).unwrap_or(0.0);
         let most = MOST_SPARE.min(1.0 / nodes as f64);
         let net_price = |own: &usize| price(*own) - WORTH * rate * share(&template.room(*own).minus(&load)).min(most);
-        let offering = all.into_iter().min_by(|a, b| net_price(a).total_cmp(&net_price(b))).unwrap_or(first);
+        let affordable = all.into_iter().filter(|own| self.quotas.passed_by(template, *own).is_none());
+        let offering = affordable.min_by(|a, b| net_price(a).total_cmp(&net_price(b))).unwrap_or(first);
         self.quotas.spend(template, offering, 1);
         node.choice = Choice { offering, ..node.choice };
     }

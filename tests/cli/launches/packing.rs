@@ -87,12 +87,13 @@ fn a_growing_pool_buys_a_larger_node_only_for_the_overhead_that_it_saves() {
         large,8,32Gi,0.38,500m,zone-a,0
         gpu,2,8Gi,1.00,500m,zone-a,1
         gpus,4,16Gi,1.10,500m,zone-a,2";
-    let bought = |created: &str, requests: &str| {
+    let bought = |created: &str, requests: &str, spec: &str| {
         let full =
             |name| node(name, "default", "large", "", "") + &pod_on(name, &format!("{name}-0"), "cpu: 7500m", "", "");
         let nodes = ["a", "b", "c"].map(full).concat().replace(CREATED, created);
-        plan_with(any_pool() + &nodes + &deployment("web", 1, requests, ""), catalog, "").types().concat()
+        plan_with(any_pool() + &nodes + &deployment("web", 1, requests, spec), catalog, "").types().concat()
     };
-    assert_eq!([bought(NOW, "cpu: 1"), bought(CREATED, "cpu: 1")], ["medium", "small"]);
-    assert_eq!(bought(NOW, "cpu: 1, nvidia.com/gpu: 1"), "gpu");
+    assert_eq!([bought(NOW, "cpu: 1", ""), bought(CREATED, "cpu: 1", "")], ["medium", "small"]);
+    assert_eq!(bought(NOW, "cpu: 1, nvidia.com/gpu: 1", ""), "gpu");
+    assert_eq!(bought(NOW, "cpu: 1", &super::preferences::preferring(&[(1, TYPE, "small")])), "small");
 }

@@ -7,7 +7,7 @@ fn under(policy: &str, manifests: &str) -> Plan {
     plan_with(manifests, CATALOG, &format!("--preference-policy {policy}"))
 }
 
-fn preferring(terms: &[(u32, &str, &str)]) -> String {
+pub(super) fn preferring(terms: &[(u32, &str, &str)]) -> String {
     let term = |(weight, key, value): &(u32, &str, &str)| {
         format!("{{weight: {weight}, preference: {{matchExpressions: [{}]}}}}", rule(key, "In", value))
     };
@@ -126,6 +126,29 @@ fn the_premium_is_a_share_of_the_whole_fleet() {
         let plan = plan(any_pool() + &others + &deployment("web", 2, "cpu: 200m", &wishes("web")[0].0));
         assert_eq!(distinct(plan.of("web", "name")), hosts);
     }
+}
+
+#[test]
+fn each_workload_that_a_move_joins_costs_the_premium() {
+    let pair = |app: &str| {
+        let replica = |nth, instance_type| {
+            let name = format!("{app}-{nth}");
+            node(&name, "default", instance_type, "", "")
+                + &pod_on(
+                    &name,
+                    &name,
+                    "cpu: 900m",
+                    "",
+                    &format!("{}, nodeSelector: {{{TYPE}: small, team: {app}}}", wishes(app)[1].0),
+                )
+        };
+        (replica(0, "small") + &replica(1, "small")).replace("zone: zone-a,", &format!("zone: zone-a, team: {app},"))
+    };
+    let manifests =
+        node_pool("default", "disruption: {budgets: [{nodes: 100%}]}") + &["a", "b", "c"].map(pair).concat();
+    let removed = |premium| moves(&plan_with(&manifests, CATALOG, &format!("--apart-premium {premium}")).0).len();
+    assert_eq!(removed("25%"), 0);
+    assert!(removed("10%") > 0);
 }
 
 #[test]

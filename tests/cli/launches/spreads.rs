@@ -217,6 +217,21 @@ fn a_spread_does_without_a_third_zone_where_that_would_strand_another() {
     assert_eq!(plan(4, ""), (vec![3, 3], 0));
     assert_eq!(plan(2, ""), (vec![2, 2, 2], 0));
     assert_eq!(plan(4, "minDomains: 3"), (vec![2, 2, 2], 2));
+
+    let nodes = [("a", "zone-a", 1), ("b", "zone-b", 1), ("c", "zone-a", 1), ("d", "zone-b", 1)];
+    let running = replicas(&nodes, "gpu", "cpu: 8, nvidia.com/gpu: 1", &spread("web", ZONE, ""));
+    let api = deployment("api", 6, "cpu: 1", &spread("api", ZONE, ""));
+    assert_eq!(counts(plan_with(any_pool() + &running + &api, FEW_GPUS, "").of("api", "zone")), [3, 3]);
+}
+
+#[test]
+fn a_node_that_was_meant_for_a_refused_pod_is_not_bought_for_the_others() {
+    let pods = deployment("infer", 4, "cpu: 1, nvidia.com/gpu: 1", &spread("infer", ZONE, ""))
+        + &deployment("pinned", 1, "cpu: 1", &format!("nodeSelector: {{{ZONE}: zone-c}}"))
+        + &deployment("web", 6, "cpu: 1", &spread("web", ZONE, ""));
+    let plan = plan_with(any_pool() + &pods, FEW_GPUS, "");
+    assert_eq!(plan.codes(), ["TopologySpread"; 2]);
+    assert_eq!(plan.types().iter().filter(|name| **name == "gpu").count(), 2);
 }
 
 #[test]
