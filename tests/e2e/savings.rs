@@ -123,8 +123,8 @@ fn three_wasteful_fleets_settle_where_a_user_who_may_only_list_was_told_and_the_
     // With no catalogue, the prices are those that the controller left on its claims.
     assert_eq!(ask(&sandbox, &kubeconfig, &["status"])["cost"], result["current"]);
 
-    // A pool with new nodes counts on a twelfth of the payback time, so this stands for the 12 hours until it is all.
-    let _controller = sandbox.controller(&quick(&["--consolidation-payback=48h"]));
+    // A pool with new nodes counts on a sixth of the payback time, so this stands for the 12 hours until it is all.
+    let _controller = sandbox.controller(&quick(&["--consolidation-payback=24h"]));
     settles_at(&sandbox, reachable, reachable.map(|cost| 0.03 * cost));
 
     let advised = POOLS.map(|(_, _, code, object)| {

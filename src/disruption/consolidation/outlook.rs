@@ -12,7 +12,7 @@ use crate::model::{Claim, ClusterLoad, Span, Symbol, Time};
 /// The ages, in minutes, at which the horizon grows. At the last it is the whole payback time.
 const AGES: [i64; 11] = [0, 20, 40, 60, 90, 120, 180, 240, 360, 480, 720];
 /// The share of the payback time that it starts at.
-const SHORTEST: f64 = 1.0 / 12.0;
+const SHORTEST: f64 = 1.0 / 6.0;
 /// A pool is as old as its youngest nodes that make up this share of its price.
 const YOUNGEST: f64 = 0.03;
 /// A cluster that has this share or less of the load that it lately bought nodes for has stopped growing.
