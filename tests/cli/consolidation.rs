@@ -352,6 +352,14 @@ fn until_a_pool_has_settled_a_replacement_must_save_more_than_a_removal() {
 }
 
 #[test]
+fn a_few_nodes_with_hundreds_of_pods_are_emptied_into_each_other_before_any_is_replaced() {
+    let catalog = "name,cpu,memory,price,zones\nlarge,8,32Gi,0.80,zone-a\nhuge,32,128Gi,1.00,zone-a\n";
+    let nodes: String = (0..8).map(|nth| loaded(&format!("n{nth}"), "large", "", 60, "60m")).collect();
+    let plan = Scenario::new(node_pool("default", "") + &nodes).file("catalog.csv", catalog).plan();
+    assert_eq!(moves(&plan), ["Underutilized: n0 >"]);
+}
+
+#[test]
 fn moves_that_need_nothing_of_each_other_are_not_made_one() {
     let in_pool = |name: &str| {
         let spec = format!("nodeSelector: {{karpenter.sh/nodepool: {name}}}");

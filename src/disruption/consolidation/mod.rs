@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 
 use self::estimate::Estimate;
 use self::payback::Payback;
-use self::search_budget::{MOST_EXPLAINED, SMALL_FLEET, SearchBudget};
+use self::search_budget::{MOST_EXPLAINED, SMALL_FLEET, SMALL_FLEET_PODS, SearchBudget};
 use self::trial::Depth;
 use super::candidates::{Candidate, Context};
 use super::decisions::Decisions;
@@ -81,7 +81,7 @@ pub fn consolidate<'a>(
         decisions,
     };
     let ranked = consolidator.rank(eligible);
-    if ranked.len() <= SMALL_FLEET {
+    if ranked.len() <= SMALL_FLEET && consolidator.pods_in(&ranked) <= SMALL_FLEET_PODS {
         consolidator.start_best_first(&ranked);
     } else {
         consolidator.start_node_by_node(&ranked);

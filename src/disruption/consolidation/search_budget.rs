@@ -11,6 +11,8 @@ pub const PAIRINGS: usize = 6;
 pub const PARTNERS: usize = 100;
 /// Up to this many nodes, the best of all moves starts first. In a larger fleet each node's own best does.
 pub const SMALL_FLEET: usize = 64;
+/// And up to this many pods. With more, the best move is a merge that restarts hundreds, and the next restarts them again.
+pub const SMALL_FLEET_PODS: usize = 400;
 /// In a small fleet, every group of this many of the most wasteful nodes is tried.
 pub const COMBINED: usize = 6;
 /// How many groups are looked at only to say that they wait for their pool to stop growing.
