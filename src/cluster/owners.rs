@@ -24,7 +24,12 @@ const READS_AT_ONCE: usize = 4;
 
 /// The controller whose template the pod's successor gets its size from, if that may differ.
 pub fn owner_of(pod: &Pod) -> Option<(Kind, ObjectKey)> {
-    let (kind, name) = pod.resized_from()?;
+    pod.resized_from().and_then(|_| controller_of(pod))
+}
+
+/// The controller that makes the pod's successor from a template.
+pub fn controller_of(pod: &Pod) -> Option<(Kind, ObjectKey)> {
+    let (kind, name) = pod.owner.with_template()?;
     let kind = Kind::FIXED.iter().copied().find(|own| own.name() == kind)?;
     Some((kind, ObjectKey::new(pod.key.namespace.clone(), name.clone())))
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::admission::Admission;
 use crate::cluster::objects::WorkloadObject;
-use crate::cluster::{Kind, Origin, Problem};
+use crate::cluster::{Kind, Origin, Problem, owners};
 use crate::model::{Change, Labels, ObjectKey, Owner, Pod, Selector, Shared, Snapshot, Symbol};
 
 /// Over six times the pods that Kubernetes supports in one cluster.
@@ -43,12 +43,11 @@ impl StandIns {
 
     /// The pod's controller. An input may hold a Deployment without its ReplicaSets, which have a hash after its name.
     pub fn controller_of(&self, pod: &Pod) -> Option<&Workload> {
-        let (kind, name) = pod.owner.with_template()?;
-        let get = |kind, name: &str| self.get(kind, &ObjectKey::new(pod.key.namespace.clone(), name));
-        let kind = Kind::FIXED.iter().copied().find(|own| own.name() == kind)?;
-        let deployment = || get(Kind::Deployment, name.rsplit_once('-')?.0);
-        match get(kind, name) {
-            None if kind == Kind::ReplicaSet => deployment().or_else(|| get(Kind::Deployment, name)),
+        let (kind, key) = owners::controller_of(pod)?;
+        let deployment = |name: &str| self.get(Kind::Deployment, &ObjectKey::new(key.namespace.clone(), name));
+        let without_hash = || deployment(key.name.rsplit_once('-')?.0);
+        match self.get(kind, &key) {
+            None if kind == Kind::ReplicaSet => without_hash().or_else(|| deployment(&key.name)),
             owner => owner,
         }
     }

@@ -37,8 +37,9 @@ pub fn least_prices_in_turn(mut problem: Problem, all_counts: impl Iterator<Item
 
 /// `patterns` are bins to start from, and become those that the relaxation has used.
 fn least_prices(problem: &Problem, effort: Effort, patterns: &mut Vec<Bin>) -> Vec<f64> {
-    let first = relaxation::resource_values(problem);
-    let by_resources = resource_prices(problem);
+    let rates = relaxation::resource_rates(problem);
+    let first = relaxation::values_at(problem, &rates);
+    let by_resources = certified_at(problem, &rates);
     if problem.units() == 1 {
         return by_resources;
     }
@@ -59,9 +60,12 @@ fn least_prices(problem: &Problem, effort: Effort, patterns: &mut Vec<Bin>) -> V
 
 /// The same from the resources alone, which is far quicker and often lower.
 pub fn resource_prices(problem: &Problem) -> Vec<f64> {
-    let rates = relaxation::resource_rates(problem);
-    let filled_to_the_brim = |shape: &Shape| dot(&shape.capacity, &rates) + 1e-12 * problem.units() as f64;
-    certified(problem, &relaxation::values_at(problem, &rates), filled_to_the_brim, &[0.0], 0)
+    certified_at(problem, &relaxation::resource_rates(problem))
+}
+
+fn certified_at(problem: &Problem, rates: &[f64]) -> Vec<f64> {
+    let filled_to_the_brim = |shape: &Shape| dot(&shape.capacity, rates) + 1e-12 * problem.units() as f64;
+    certified(problem, &relaxation::values_at(problem, rates), filled_to_the_brim, &[0.0], 0)
 }
 
 fn total(problem: &Problem, prices: &[f64]) -> f64 {
